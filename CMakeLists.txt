@@ -1,0 +1,47 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tailrace VERSION 0.1.0 LANGUAGES CXX)
+
+option(TAILRACE_TESTS "Build the tests" OFF)
+option(TAILRACE_BENCH "Build the benchmarks, which need the peers' libraries" OFF)
+option(TAILRACE_FUZZ "Build the libFuzzer targets, which need Clang" OFF)
+option(TAILRACE_KILL_POINTS "Compile in the hooks at which tests kill a process" OFF)
+option(TAILRACE_WERROR "Treat warnings as errors" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+# Each folder may include only those before it.
+tailrace_check_layers(os memory message progress link cluster channel device formats stock run)
+
+tailrace_sources(library_sources
+  src/os src/memory src/message src/progress src/link src/cluster src/channel src/device)
+add_library(tailrace STATIC ${library_sources})
+add_library(Tailrace::tailrace ALIAS tailrace)
+target_include_directories(tailrace PUBLIC include PRIVATE src)
+target_compile_features(tailrace PUBLIC cxx_std_20)
+target_link_libraries(tailrace
+  PUBLIC Threads::Threads
+  PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::zstd PkgConfig::lz4)
+add_dependencies(tailrace tailrace_layers)
+
+# What only the program needs. Tests link it too.
+tailrace_sources(program_sources src/formats src/stock src/run)
+add_library(tailrace_program STATIC ${program_sources})
+target_include_directories(tailrace_program PUBLIC src)
+target_link_libraries(tailrace_program
+  PUBLIC tailrace fmt::fmt nlohmann_json::nlohmann_json
+  PRIVATE PkgConfig::toml PkgConfig::xxhash)
+
+add_subdirectory(cli)
+add_subdirectory(examples)
+if(TAILRACE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(TAILRACE_FUZZ)
+  add_subdirectory(tests/fuzz)
+endif()
+if(TAILRACE_BENCH)
+  add_subdirectory(bench)
+endif()

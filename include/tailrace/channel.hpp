@@ -1,0 +1,138 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <tailrace/deadline.hpp>
+#include <tailrace/error.hpp>
+#include <tailrace/message.hpp>
+
+namespace tailrace {
+
+namespace detail {
+class SendEnd;
+class ReceiveEnd;
+struct ChannelAccess;
+}  // namespace detail
+
+/// What a publisher does when one subscriber's queue is full.
+enum class Overflow : std::uint8_t {
+  block,        ///< Wait for it.
+  drop_newest,  ///< Leave it out of this message, and count the drop.
+};
+
+struct SenderOptions {
+  /// The payload bytes that may be queued towards each receiver. One larger message still passes.
+  std::size_t window = std::size_t{16} << 20U;
+};
+
+struct ReceiverOptions {
+  /// The stream does not end before this many senders have come and gone.
+  std::uint32_t senders = 1;
+  /// Subscribers only.
+  Overflow overflow = Overflow::block;
+};
+
+struct SenderStats {
+  std::uint64_t messages = 0;     ///< Accepted by send().
+  std::uint64_t bytes = 0;        ///< Their payload.
+  std::uint64_t stalls = 0;       ///< Calls that found no credit at first.
+  std::uint64_t dropped = 0;      ///< Left out by an overflow policy, once for each subscriber.
+  std::uint64_t unheard = 0;      ///< Published while there was no subscriber.
+  std::uint64_t undelivered = 0;  ///< Queued for a receiver that went, with no other to take them.
+  std::uint64_t lost = 0;         ///< Taken by a receiver that died holding their buffers.
+  std::uint64_t queued = 0;       ///< Not yet taken.
+  std::size_t receivers = 0;      ///< Connected now.
+};
+
+struct ReceiverStats {
+  std::uint64_t messages = 0;
+  std::uint64_t bytes = 0;
+  std::uint64_t dropped = 0;  ///< Left out for this subscriber by its overflow policy.
+  std::size_t senders = 0;    ///< Connected now, or gone with messages still queued.
+};
+
+/// The sending end of a channel. Any number of threads may use it at once.
+class Sender {
+ public:
+  Sender(Sender&& other) noexcept = default;
+  Sender& operator=(Sender&& other) noexcept;
+  /// Ends the stream without waiting; what is queued stays there for the receivers. During stack
+  /// unwinding it hangs up instead, so that a failure is not mistaken for the end of the data.
+  ~Sender();
+
+  /// Waits for a receiver with credit. The message is moved from only on success.
+  /// Throws Error if it has no parts, or if it mixes frame ids on a by-frame channel.
+  Result<> send(Message&& message, Deadline deadline = Deadline::never());
+  Result<> try_send(Message&& message) { return send(std::move(message), Deadline::immediate()); }
+
+  /// Once this succeeds, none of those receivers misses a message.
+  Result<> wait_for_receivers(std::size_t count, Deadline deadline = Deadline::never());
+
+  /// Waits until everything sent has been taken, and ends the stream. At the deadline it ends the
+  /// stream all the same; the result and stats() say how much had not been taken.
+  Result<> close(Deadline deadline);
+
+  /// For poll() or epoll: readable while the message last turned away, or else a small one, would
+  /// be accepted. The channel owns it; do not read from it or close it.
+  int descriptor();
+
+  SenderStats stats() const;
+
+ private:
+  friend struct detail::ChannelAccess;
+  explicit Sender(std::shared_ptr<detail::SendEnd> end) noexcept : end_(std::move(end)) {}
+
+  std::shared_ptr<detail::SendEnd> end_;
+};
+
+/// The receiving end of a channel. Any number of threads may use it at once.
+class Receiver {
+ public:
+  Receiver(Receiver&& other) noexcept = default;
+  Receiver& operator=(Receiver&& other) noexcept;
+  ~Receiver();
+
+  /// The next message. Each sender's messages arrive in order, and senders take turns.
+  Result<Message> receive(Deadline deadline = Deadline::never());
+  Result<Message> try_receive() { return receive(Deadline::immediate()); }
+
+  /// Stops receiving. A push sender gives what was still queued to another receiver.
+  void close() noexcept;
+
+  /// For poll() or epoll: readable while receive() would not block. The channel owns it; do not
+  /// read from it or close it.
+  int descriptor();
+
+  ReceiverStats stats() const;
+
+ private:
+  friend struct detail::ChannelAccess;
+  explicit Receiver(std::shared_ptr<detail::ReceiveEnd> end) noexcept : end_(std::move(end)) {}
+
+  std::shared_ptr<detail::ReceiveEnd> end_;
+};
+
+/// Waits on several channels at once, which may belong to different nodes. One thread at a time.
+class Poller {
+ public:
+  Poller();
+  Poller(Poller&& other) noexcept;
+  Poller& operator=(Poller&& other) noexcept;
+  ~Poller();
+
+  /// Each returns the number by which wait() names the channel: 0, then 1, and so on.
+  std::size_t add(Receiver& receiver);
+  std::size_t add(Sender& sender);
+  /// A channel that has ended is always ready, so remove it. The others keep their numbers.
+  void remove(std::size_t number);
+
+  /// The number of a channel on which a call would not block. Ready channels take turns.
+  Result<std::size_t> wait(Deadline deadline = Deadline::never());
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace tailrace

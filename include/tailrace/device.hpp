@@ -1,0 +1,171 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <tailrace/deadline.hpp>
+#include <tailrace/error.hpp>
+#include <tailrace/frame_builder.hpp>
+#include <tailrace/message.hpp>
+#include <tailrace/options.hpp>
+#include <type_traits>
+#include <vector>
+
+namespace tailrace {
+
+namespace detail {
+class DeviceContext;
+}  // namespace detail
+
+/// A named output port of a device.
+class Output {
+ public:
+  /// Waits for credit. With no channel on the port, the message is counted and discarded.
+  void send(Message message) const;
+
+ private:
+  friend class Device;
+  Output(detail::DeviceContext* context, std::size_t port) : context_(context), port_(port) {}
+
+  detail::DeviceContext* context_;
+  std::size_t port_;
+};
+
+/// One step of a topology. Override produce() for a source, or on_message() for anything else.
+///
+/// The life cycle is configure (the constructor), connect, run, drain and stop, all on one thread.
+/// The constructor only reads options and declares ports: it runs before the topology is known to
+/// be right. An exception fails the device, and its text is reported under the device's name.
+class Device {
+ public:
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  virtual ~Device() = default;
+
+  /// Every device is configured: open files and hardware. No data flows until all have returned.
+  virtual void on_connect() {}
+  /// Called again and again, until it returns false or the run is drained.
+  virtual bool produce() { return false; }
+  /// A message on the port "in".
+  virtual void on_message(Message message);
+  /// Nothing more will come: send what is still held.
+  virtual void on_drain() {}
+  /// Everything sent has been taken, and the outputs are closed.
+  virtual void on_stop() {}
+
+ protected:
+  /// Throws Error unless the device is being made by run().
+  Device();
+
+  /// The value of a key in the device's table: a bool, a number, a std::string, a Size,
+  /// std::chrono::nanoseconds or a std::vector of one of them. "a.b" reaches into a table.
+  /// A key that the constructor never asks for is an error in the topology.
+  template <class T>
+  T option(std::string_view key) {
+    T value{};
+    read(key, value);
+    return value;
+  }
+  template <class T>
+  T option(std::string_view key, T fallback) {
+    return has_option(key) ? option<T>(key) : fallback;
+  }
+  template <class Rep, class Period>
+  std::chrono::nanoseconds option(std::string_view key, std::chrono::duration<Rep, Period> span) {
+    return option<std::chrono::nanoseconds>(key, std::chrono::ceil<std::chrono::nanoseconds>(span));
+  }
+  std::string option(std::string_view key, const char* fallback) {
+    return option<std::string>(key, fallback);
+  }
+  bool has_option(std::string_view key);
+  /// One of the given words, in any case. With no fallback the key is required.
+  std::string choice_option(std::string_view key, std::initializer_list<std::string_view> words,
+                            std::string_view fallback = {});
+  /// A required path, taken relative to the topology file.
+  std::string path_option(std::string_view key);
+  /// Fails the configuration, pointing at the key's line in the topology.
+  [[noreturn]] void reject_option(std::string_view key, std::string_view why) const;
+
+  /// Declare further ports, in the constructor.
+  void input(std::string_view port, std::function<void(Message)> handler);
+  Output output(std::string_view port);
+  /// Says that the device has no port "out", so that a channel from it is an error.
+  void no_output();
+  /// Puts a FrameBuilder on the port "in", so that on_message() gets whole frames. With no sources
+  /// listed, it expects those that the devices upstream announce.
+  void build_frames(FrameOptions options = {});
+
+  /// Tells builders downstream which sources this replica sends. In on_connect() at the latest.
+  void announce(std::vector<std::uint32_t> sources);
+
+  /// Waits while the pool is full. Throws Error if the size is over the device's `memory`.
+  Buffer allocate(std::size_t size);
+  /// Sends on the port "out".
+  void send(Message message);
+  /// Paces a source. Returns false, at once, when the run is being drained.
+  bool wait_until(Deadline time);
+
+  /// As in "builder/0", or "store" where there is one replica.
+  const std::string& name() const;
+  std::uint32_t replica() const;
+  std::uint32_t replicas() const;
+  /// Whether an earlier process of this replica got through on_connect(), and then died.
+  bool restarted() const;
+  /// Where a source goes on after a restart: everything it sent with a lower frame id is safe.
+  std::uint64_t resume_frame() const;
+
+ private:
+  friend class detail::DeviceContext;
+  using Parser = std::function<void(std::string_view)>;
+
+  void read_values(std::string_view key, bool list, const Parser& parse);
+  template <class T>
+  void read(std::string_view key, T& value) {
+    read_values(key, false, [&](std::string_view text) { detail::parse_option(text, value); });
+  }
+  template <class T>
+  void read(std::string_view key, std::vector<T>& values) {
+    read_values(key, true, [&](std::string_view text) {
+      T value{};
+      detail::parse_option(text, value);
+      values.push_back(std::move(value));
+    });
+  }
+
+  detail::DeviceContext* context_;
+};
+
+namespace detail {
+
+/// How to make a device, and which of the two data hooks it overrides.
+struct DeviceType {
+  std::unique_ptr<Device> (*make)() = nullptr;
+  bool produces = false;
+  bool consumes = false;
+};
+
+template <std::derived_from<Device> T>
+constexpr DeviceType device_type() {
+  // An override that is private fails these requirements too, as it should.
+  constexpr bool inherits_produce =
+      requires { requires std::is_same_v<decltype(&T::produce), bool (Device::*)()>; };
+  constexpr bool inherits_on_message =
+      requires { requires std::is_same_v<decltype(&T::on_message), void (Device::*)(Message)>; };
+  return {[]() -> std::unique_ptr<Device> { return std::make_unique<T>(); }, !inherits_produce,
+          !inherits_on_message};
+}
+
+int device_main(const DeviceType& type, int argc, char** argv);
+
+}  // namespace detail
+
+/// The whole of a device program's main(). `tailrace run` starts the program.
+template <std::derived_from<Device> T>
+int run(int argc, char** argv) {
+  return detail::device_main(detail::device_type<T>(), argc, argv);
+}
+
+}  // namespace tailrace

@@ -1,0 +1,5 @@
+#pragma once
+
+#include <tailrace/device.hpp>
+#include <tailrace/frame_builder.hpp>
+#include <tailrace/node.hpp>

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "os/mapping.hpp"
+
+namespace tailrace::detail {
+
+/// A number that one thread writes and any process reads. Relaxed: it orders nothing else.
+class Counter {
+ public:
+  std::uint64_t get() const noexcept { return value_.load(std::memory_order_relaxed); }
+  void set(std::uint64_t value) noexcept { value_.store(value, std::memory_order_relaxed); }
+  void add(std::uint64_t amount = 1) noexcept { set(get() + amount); }
+
+ private:
+  std::atomic<std::uint64_t> value_;
+};
+
+/// What one replica has done, over all its restarts. The device writes it and the supervisor
+/// reads it, so it is still there after a crash.
+struct Counters {
+  Counter messages_in, messages_out, bytes_in, bytes_out, bytes_copied;
+  Counter dropped;      ///< By an overflow policy.
+  Counter lost;         ///< Sent, but the receiver that they needed has gone for good.
+  Counter unconnected;  ///< Sent on a port that has no channel.
+  Counter repeats;      ///< Parts that came again after a crash, and were discarded.
+  Counter set_aside;
+
+  /// Only devices that build frames count these.
+  Counter frames_complete, frames_incomplete, late_parts, unexpected_parts;
+  /// Built frames that a sink has recorded, each once whatever was repeated.
+  Counter recorded_complete, recorded_incomplete;
+
+  /// Time spent waiting for input, for its pace or for the run to end; and for credit or memory.
+  Counter idle_ns, blocked_ns;
+
+  /// Messages that would be lost if the device died now: taken, not yet dealt with, and not going
+  /// to be sent again. The supervisor adds it to the run's losses at a crash, and clears it.
+  Counter in_hand;
+
+  /// Non-zero while a handler works on a message that would be sent again, and not while it waits
+  /// for credit or memory. The supervisor clears it at a crash.
+  Counter handling, handling_source, handling_frame, handling_index;
+
+  /// See Device::resume_frame().
+  Counter resume_frame;
+};
+
+/// Counters in shared memory, all zero at first.
+class CounterPage {
+ public:
+  CounterPage() : CounterPage(os::create_sealed_memory("tailrace-counters", os::page_size)) {}
+  explicit CounterPage(os::Fd memory)
+      : memory_(std::move(memory)), mapping_(os::Mapping::shared(memory_, os::page_size, true)) {}
+
+  const os::Fd& descriptor() const noexcept { return memory_; }
+  Counters& counters() const noexcept { return *reinterpret_cast<Counters*>(mapping_.data()); }
+
+ private:
+  static_assert(sizeof(Counters) <= os::page_size);
+
+  os::Fd memory_;
+  os::Mapping mapping_;
+};
+
+}  // namespace tailrace::detail

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <tailrace/device.hpp>
+#include <variant>
+
+#include "cluster/protocol.hpp"
+#include "os/fd.hpp"
+
+namespace tailrace::detail {
+
+/// Runs the device's constructor, and nothing else, to learn whether it accepts the plan's options.
+std::variant<Configured, Failed> describe_device(const DeviceType& type, const Plan& plan);
+
+/// Takes a device through its life cycle on this thread, as its supervisor orders over `line`.
+/// Returns the exit status.
+int serve_device(const DeviceType& type, os::Fd line);
+
+// For the stock devices, from inside a constructor or a hook.
+
+struct Counters;
+
+/// This replica's counters. Not in a constructor.
+Counters& counters_of(Device& device);
+
+/// Whether a message may arrive twice, because of a crash on an at-least-once channel upstream or
+/// the restart of a sender.
+bool may_see_repeats(Device& device);
+
+/// The device's `memory`.
+std::size_t memory_of(Device& device);
+
+/// Tells the user at once, and goes on.
+void warn(Device& device, const std::string& text);
+
+}  // namespace tailrace::detail

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace tailrace::detail {
+
+enum class Pattern : std::uint8_t { push, by_frame, publish };
+
+/// As a topology spells it.
+constexpr std::string_view to_string(Pattern pattern) noexcept {
+  if (pattern == Pattern::push) return "push";
+  return pattern == Pattern::by_frame ? "by-frame" : "publish";
+}
+
+}  // namespace tailrace::detail

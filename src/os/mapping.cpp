@@ -1,0 +1,80 @@
+#include "os/mapping.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+namespace tailrace::os {
+
+Fd create_sealed_memory(const char* name, std::size_t size) {
+  // The limit on file sizes covers memory files too, and passing it would raise SIGXFSZ.
+  rlimit limit{};
+  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
+    throw Error(fmt::format(
+        "cannot create {} bytes of shared memory: files are limited to {} bytes; raise `ulimit -f`",
+        size, limit.rlim_cur));
+  }
+  Fd memory = Fd::open([&] { return ::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING); });
+  if (!memory || ::ftruncate(memory.get(), static_cast<off_t>(size)) != 0 ||
+      ::fcntl(memory.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    fail(fmt::format("cannot create {} bytes of shared memory", size));
+  }
+  return memory;
+}
+
+std::size_t sealed_size(const Fd& memory) {
+  const int seals = ::fcntl(memory.get(), F_GET_SEALS);
+  struct stat status{};
+  if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || ::fstat(memory.get(), &status) != 0) {
+    throw Error("its shared memory is not sealed");
+  }
+  return static_cast<std::size_t>(status.st_size);
+}
+
+Mapping::~Mapping() {
+  if (data_ != nullptr && generation_ == fork_generation()) ::munmap(data_, size_);
+}
+
+Mapping Mapping::shared(const Fd& memory, std::size_t size, bool writable) {
+  return map(size, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, memory.get());
+}
+
+Mapping Mapping::anonymous(std::size_t size) {
+  Mapping mapping =
+      map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+  ::madvise(mapping.data_, size, MADV_HUGEPAGE);
+  return mapping;
+}
+
+Mapping Mapping::map(std::size_t size, int protection, int flags, int fd) {
+  const ForkFence fence;
+  void* address = ::mmap(nullptr, size, protection, flags, fd, 0);
+  if (address == MAP_FAILED) {
+    fail(fmt::format("cannot map {} bytes (see `ulimit -v` and vm.max_map_count)", size));
+  }
+  ::madvise(address, size, MADV_DONTFORK);
+  // A core dump would otherwise commit and write the whole of a sparse pool.
+  ::madvise(address, size, MADV_DONTDUMP);
+  Mapping mapping;
+  mapping.data_ = static_cast<std::byte*>(address);
+  mapping.size_ = size;
+  mapping.shared_ = fd >= 0;
+  mapping.generation_ = fork_generation();
+  return mapping;
+}
+
+void Mapping::discard(std::size_t offset, std::size_t length) const noexcept {
+  ::madvise(data_ + offset, length, shared_ ? MADV_REMOVE : MADV_DONTNEED);
+}
+
+void Mapping::swap(Mapping& other) noexcept {
+  std::swap(data_, other.data_);
+  std::swap(size_, other.size_);
+  std::swap(shared_, other.shared_);
+  std::swap(generation_, other.generation_);
+}
+
+}  // namespace tailrace::os

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <utility>
+
+#include "os/fd.hpp"
+
+namespace tailrace::os {
+
+inline constexpr std::size_t page_size = 4096;
+
+/// An anonymous file whose size is sealed, so that no peer can make a mapping of it fault.
+Fd create_sealed_memory(const char* name, std::size_t size);
+
+/// The size of a peer's memory file. Throws Error if it could still shrink.
+std::size_t sealed_size(const Fd& memory);
+
+/// Owns a range of address space. The child of a fork does not inherit it.
+class Mapping {
+ public:
+  Mapping() noexcept = default;
+  Mapping(Mapping&& other) noexcept { swap(other); }
+  Mapping& operator=(Mapping&& other) noexcept {
+    Mapping(std::move(other)).swap(*this);
+    return *this;
+  }
+  ~Mapping();
+
+  static Mapping shared(const Fd& memory, std::size_t size, bool writable);
+  static Mapping anonymous(std::size_t size);
+
+  std::byte* data() const noexcept { return data_; }
+  std::size_t size() const noexcept { return size_; }
+
+  /// Gives whole pages back to the system, in every process that maps them.
+  void discard(std::size_t offset, std::size_t length) const noexcept;
+
+ private:
+  static Mapping map(std::size_t size, int protection, int flags, int fd);
+  void swap(Mapping& other) noexcept;
+
+  std::byte* data_ = nullptr;
+  std::size_t size_ = 0;
+  bool shared_ = false;
+  std::uint32_t generation_ = 0;
+};
+
+}  // namespace tailrace::os

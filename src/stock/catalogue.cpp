@@ -1,0 +1,7 @@
+#include "stock/catalogue.hpp"
+
+namespace tailrace::stock {
+
+std::span<const Entry> catalogue() { return {}; }
+
+}  // namespace tailrace::stock

@@ -1,0 +1,24 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+include(GoogleTest)
+
+# Makes one test program from all the sources in a folder of tests/.
+function(tailrace_test folder)
+  tailrace_sources(sources ${folder})
+  add_executable(test_${folder} ${sources})
+  set_target_properties(test_${folder} PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  target_include_directories(test_${folder} PRIVATE .)
+  target_compile_definitions(test_${folder} PRIVATE
+    SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
+  target_link_libraries(test_${folder} PRIVATE tailrace_program GTest::gmock_main rapidcheck)
+  gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST
+    PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
+endfunction()
+
+foreach(folder os memory message progress link cluster channel device formats stock run)
+  tailrace_sources(sources ${folder})
+  if(sources)
+    tailrace_test(${folder})
+  endif()
+endforeach()
