@@ -9,13 +9,17 @@
 
 namespace tailrace::os {
 
+std::size_t sealed_memory_limit() noexcept {
+  rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
+  ::getrlimit(RLIMIT_FSIZE, &limit);
+  return limit.rlim_cur;
+}
+
 Fd create_sealed_memory(const char* name, std::size_t size) {
-  // The limit on file sizes covers memory files too, and passing it would raise SIGXFSZ.
-  rlimit limit{};
-  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < size) {
+  if (size > sealed_memory_limit()) {  // Trying would raise SIGXFSZ.
     throw Error(fmt::format(
         "cannot create {} bytes of shared memory: files are limited to {} bytes; raise `ulimit -f`",
-        size, limit.rlim_cur));
+        size, sealed_memory_limit()));
   }
   Fd memory = Fd::open([&] { return ::memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING); });
   if (!memory || ::ftruncate(memory.get(), static_cast<off_t>(size)) != 0 ||

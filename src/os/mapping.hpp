@@ -11,6 +11,9 @@ namespace tailrace::os {
 
 inline constexpr std::size_t page_size = 4096;
 
+/// The process's limit on the size of a file, which covers memory files too.
+std::size_t sealed_memory_limit() noexcept;
+
 /// An anonymous file whose size is sealed, so that no peer can make a mapping of it fault.
 Fd create_sealed_memory(const char* name, std::size_t size);
 

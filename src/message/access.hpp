@@ -1,0 +1,43 @@
+#pragma once
+
+#include <tailrace/message.hpp>
+#include <vector>
+
+#include "memory/block.hpp"
+#include "message/receipt.hpp"
+
+namespace tailrace::detail {
+
+/// What only some messages need. It is recycled with its capacity.
+struct MessageTail {
+  std::vector<Part> parts;  ///< All of them, if there are two or more.
+  Receipts receipts;
+  MessageTail* next_spare = nullptr;
+};
+
+/// The library's way into a Message.
+struct MessageAccess {
+  /// Gives an empty message its one part, to be filled in place.
+  static Part& start(Message& message) noexcept {
+    message.size_ = 1;
+    return message.only_;
+  }
+  static void clear(Message& message) noexcept {
+    message.size_ = 0;
+    if (message.tail_ != nullptr) Message::discard(std::exchange(message.tail_, nullptr));
+    const Buffer payload = std::move(message.only_.payload);
+    const UserBytes user = std::move(message.only_.header.user);
+  }
+  static void make_read_only(Message& message) noexcept {
+    for (Part& part : message) BufferAccess::make_read_only(part.payload);
+  }
+
+  static bool has_receipts(const Message& message) noexcept {
+    return message.tail_ != nullptr && !message.tail_->receipts.empty();
+  }
+  static Receipts& receipts(Message& message) { return tail(message).receipts; }
+
+  static MessageTail& tail(Message& message);
+};
+
+}  // namespace tailrace::detail

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <atomic>
+
+namespace tailrace::os {
+
+/// Tells the core that this thread is spinning.
+inline void relax() noexcept {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// Lets another thread have this core, if one wants it.
+void yield() noexcept;
+
+/// A lock for one process's short critical sections. Unlike std::mutex it is released by a plain
+/// store, so its holder does not wait for its writes to reach a peer's core.
+class SpinLock {
+ public:
+  void lock() noexcept {
+    if (held_.exchange(true, std::memory_order_acquire)) lock_contended();
+  }
+  void unlock() noexcept { held_.store(false, std::memory_order_release); }
+
+ private:
+  void lock_contended() noexcept;
+
+  std::atomic<bool> held_{false};
+};
+
+}  // namespace tailrace::os

@@ -1,0 +1,120 @@
+#pragma once
+
+// How a thread waits: it spins briefly; then it announces its sleep to whoever could end it, looks
+// once more, and sleeps until one of them rings a bell. No other thread is in the way.
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <tailrace/deadline.hpp>
+#include <vector>
+
+#include "os/events.hpp"
+#include "os/spin_lock.hpp"
+
+namespace tailrace::detail {
+
+/// Says that a thread wants a bell rung. It may live in shared memory.
+///
+/// [sleep] The sleeper raises it and then looks for work; the waker publishes work and then looks
+/// at it. A full fence lies between each pair, so at least one of them sees the other.
+class WakeFlag {
+ public:
+  void raise() noexcept {
+    raised_.store(1, std::memory_order_seq_cst);
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+  }
+  /// Only a hint, unless the caller has fenced.
+  bool raised() const noexcept { return raised_.load(std::memory_order_acquire) != 0; }
+  /// Call after publishing work.
+  bool wanted() const noexcept {
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return raised();
+  }
+  void answer(const os::Bell& bell) noexcept {
+    if (raised_.exchange(0, std::memory_order_acq_rel) != 0) bell.ring();
+  }
+  /// Call after publishing work.
+  void wake(const os::Bell& bell) noexcept {
+    if (wanted()) answer(bell);
+  }
+
+ private:
+  std::atomic<std::uint32_t> raised_{0};
+};
+
+/// Spins for a condition, and gives the habit up while it does not pay. Thread-safe.
+class Spinner {
+ public:
+  explicit Spinner(std::chrono::nanoseconds limit) : limit_(limit) {}
+
+  /// Returns whether `done` came true. It pauses `gap` times between looks.
+  template <class Done>
+  bool spin(Deadline deadline, unsigned gap, Done done) {
+    // Relaxed: the count only steers a heuristic.
+    const unsigned misses = misses_.load(std::memory_order_relaxed);
+    if (limit_.count() > 0 && (misses < patience || misses % probe_every == 0) &&
+        look_until(deadline, gap, done)) {
+      if (misses != 0) misses_.store(0, std::memory_order_relaxed);
+      return true;
+    }
+    misses_.store(misses + 1, std::memory_order_relaxed);
+    return false;
+  }
+
+ private:
+  static constexpr unsigned patience = 4;
+  static constexpr unsigned probe_every = 32;
+  static constexpr unsigned pauses_a_round = 128;
+
+  template <class Done>
+  bool look_until(Deadline deadline, unsigned gap, Done& done) const {
+    for (Clock::time_point end{};;) {
+      for (unsigned pauses = 0; pauses < pauses_a_round; pauses += gap) {
+        for (unsigned i = 0; i < gap; ++i) os::relax();
+        if (done()) return true;
+      }
+      const Clock::time_point now = Clock::now();
+      if (end == Clock::time_point{}) end = std::min(now + limit_, deadline.time());
+      if (now >= end) return false;
+      os::yield();  // If cores are short, the peer may be waiting for this one.
+    }
+  }
+
+  const std::chrono::nanoseconds limit_;
+  std::atomic<unsigned> misses_{0};
+};
+
+/// Gives each sleeping thread an event set of its own over the same bells. Thread-safe.
+class Sleepers {
+ public:
+  /// Take one before announcing a sleep: it remembers every ring from then on.
+  class Bed {
+   public:
+    explicit Bed(Sleepers& owner) : owner_(owner), events_(owner.take()) {}
+    Bed(const Bed&) = delete;
+    Bed& operator=(const Bed&) = delete;
+    ~Bed() { owner_.give(std::move(events_)); }
+
+    /// May return early.
+    void sleep(Deadline deadline) const noexcept { events_.wait(deadline); }
+
+   private:
+    Sleepers& owner_;
+    os::EventSet events_;
+  };
+
+  /// The bells must outlive this. The first set is made now, while failing is still easy.
+  explicit Sleepers(std::vector<const os::Bell*> bells) : bells_(std::move(bells)) { give(take()); }
+
+ private:
+  os::EventSet take();
+  void give(os::EventSet events) noexcept;
+
+  const std::vector<const os::Bell*> bells_;
+  std::mutex mutex_;
+  std::vector<os::EventSet> spare_;
+};
+
+}  // namespace tailrace::detail
