@@ -5,11 +5,13 @@ option(TAILRACE_TESTS "Build the tests" OFF)
 option(TAILRACE_BENCH "Build the benchmarks, which need the peers' libraries" OFF)
 option(TAILRACE_FUZZ "Build the libFuzzer targets, which need Clang" OFF)
 option(TAILRACE_KILL_POINTS "Compile in the hooks at which tests kill a process" OFF)
+option(TAILRACE_UNITY "Compile each folder as one translation unit" OFF)
 option(TAILRACE_WERROR "Treat warnings as errors" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
+include(cmake/Unity.cmake)
 
 # Each folder may include only those before it.
 tailrace_check_layers(os memory message progress link cluster channel device formats stock run)

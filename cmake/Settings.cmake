@@ -23,6 +23,12 @@ if(TAILRACE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
     env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 "${TAILRACE_CCACHE}")
 endif()
 
+# Linking the test programs is most of a rebuild after a small change.
+find_program(TAILRACE_MOLD mold)
+if(TAILRACE_MOLD AND TAILRACE_TESTS)
+  add_link_options(-fuse-ld=mold)
+endif()
+
 # Sets `result` to every source file under the given folders.
 function(tailrace_sources result)
   list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)

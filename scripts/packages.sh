@@ -1,0 +1,48 @@
+# shellcheck shell=bash
+# The Debian 12 packages that each command of ./dev needs, and their installation.
+
+library_packages=(cmake ninja-build pkg-config libfmt-dev nlohmann-json3-dev libzstd-dev liblz4-dev
+  libxxhash-dev libtomlplusplus-dev libcli11-dev)
+test_library_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
+peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceoryx-hoofs-dev
+  libzmq3-dev)
+
+build_packages=(g++ ccache "${library_packages[@]}")
+test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux)
+bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin mpich iceoryx)
+fuzz_packages=("${build_packages[@]}" clang-19 libclang-rt-19-dev)
+format_packages=(clang-format-19)
+# clang-tidy parses the tests and the benchmarks too, so it needs their headers.
+lint_packages=("${build_packages[@]}" "${test_library_packages[@]}" "${peer_library_packages[@]}"
+  "${format_packages[@]}" clang-19 clang-tidy-19 shellcheck flake8 mypy python3)
+
+# Installs those of the named packages that are missing.
+need() {
+  if ! command -v dpkg-query >/dev/null || ! command -v apt-get >/dev/null; then
+    say "there is no apt here, so nothing is installed. Going on, in the hope that you have the" \
+      "equivalents of these Debian packages: $*"
+    return
+  fi
+
+  local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  for package in "$@"; do
+    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
+      missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+
+  local by_hand="apt-get update && apt-get install --no-install-recommends ${missing[*]}"
+  if ((EUID == 0)); then
+    say "installing ${missing[*]}"
+  elif command -v sudo >/dev/null; then
+    say "installing, with sudo, ${missing[*]}"
+    apt=(sudo "${apt[@]}")
+  else
+    fail "packages are missing, and there is no sudo to install them with. As root, run: $by_hand"
+  fi
+
+  # One broken source fails the update, though the packages may well come from another.
+  "${apt[@]}" update >&2 || say "apt-get update failed; trying the package lists that are here"
+  "${apt[@]}" install -y --no-install-recommends -o DPkg::Lock::Timeout=120 "${missing[@]}" \
+    >/dev/null || fail "the installation failed. As root, run: $by_hand"
+}
