@@ -1,0 +1,152 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <tailrace/options.hpp>
+
+#include "formats/extract.hpp"
+#include "formats/inspect.hpp"
+#include "os/terminal.hpp"
+#include "os/text.hpp"
+#include "run/commands.hpp"
+#include "run/console.hpp"
+#include "run/worker.hpp"
+
+namespace tailrace {
+namespace {
+
+struct Arguments {
+  runner::RunOptions run;
+  std::string recording;
+  std::uint32_t source = 0;
+  bool json = false;
+};
+
+/// An option whose value is spelt as it would be in a topology.
+template <class T>
+CLI::Option* add_typed(CLI::App& command, const std::string& name, T& value, const char* help) {
+  const auto parse = [name, &value](const std::string& text) {
+    try {
+      detail::parse_option(text, value);
+    } catch (const InputError& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  };
+  return command.add_option_function<std::string>(name, parse, help);
+}
+
+void add_topology(CLI::App& command, runner::RunOptions& options) {
+  command.add_option("TOPOLOGY", options.topology, "The topology file")->required()->type_name("");
+  command.add_option("--set", options.overrides, "Override a device's key; may be repeated")
+      ->type_name("DEVICE.KEY=VALUE")
+      ->expected(1)
+      ->allow_extra_args(false)
+      ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+  command.add_flag("--threads", options.threads,
+                   "One process and heap memory; stock devices only, and no restarts");
+}
+
+void define_commands(CLI::App& app, Arguments& arguments) {
+  CLI::App& run =
+      *app.add_subcommand("run", "Run a topology until its streams end; Ctrl-C drains it");
+  add_topology(run, arguments.run);
+  run.add_option("--domain", arguments.run.domain,
+                 "Name the run, for `tailrace status`; by default the name is new")
+      ->type_name("NAME");
+  run.add_option("--report", arguments.run.report, "Write a JSON report")->type_name("FILE");
+  add_typed(run, "--drain-timeout", arguments.run.drain_timeout,
+            "Stop a drain in which nothing has moved for this long; default 30s")
+      ->type_name("TIME");
+
+  add_topology(*app.add_subcommand("check", "Validate a topology, and start nothing"),
+               arguments.run);
+
+  CLI::App& status = *app.add_subcommand("status", "Show the devices of a running topology");
+  status.add_option("--domain", arguments.run.domain, "The run's name")
+      ->required()
+      ->type_name("NAME");
+  status.add_flag("--json", arguments.json, "Print JSON");
+
+  CLI::App& inspect = *app.add_subcommand("inspect", "List the frames of a recording");
+  inspect.add_flag("--json", arguments.json, "Print JSON");
+
+  CLI::App& extract =
+      *app.add_subcommand("extract", "Write one source's payload to standard output");
+  add_typed(extract, "--source", arguments.source, "The source's id")->required()->type_name("ID");
+
+  for (CLI::App* command : {&inspect, &extract}) {
+    command->add_option("RECORDING", arguments.recording, "What a file-sink wrote")
+        ->required()
+        ->type_name("");
+  }
+}
+
+/// CLI11 complains of what is missing before what is misspelt, and suggests nothing.
+std::string explain(const CLI::App& app, const CLI::ParseError& error) {
+  const std::vector<CLI::App*> chosen = app.get_subcommands();
+  const CLI::App& command = chosen.empty() ? app : *chosen.front();
+  for (const std::string& word : command.remaining()) {
+    std::vector<std::string> known;
+    if (word.starts_with('-')) {
+      for (const CLI::Option* option : command.get_options()) {
+        if (option->nonpositional()) known.push_back(option->get_name());
+      }
+      return "unknown option " + text::quoted(word) + text::suggestion(word, known);
+    }
+    if (chosen.empty()) {
+      for (const CLI::App* other : app.get_subcommands({})) known.push_back(other->get_name());
+      return "unknown command " + text::quoted(word) + text::suggestion(word, known);
+    }
+  }
+  return std::string(error.what()) + "; see `tailrace " +
+         (chosen.empty() ? "" : command.get_name() + " ") + "--help`";
+}
+
+int dispatch(int argc, char** argv) {
+  if (argc == 4 && std::string_view(argv[1]) == runner::device_subcommand) {
+    return runner::serve_stock_device(argv[2], argv[3]);
+  }
+
+  Arguments arguments;
+  CLI::App app("Moves instrument data between processes, with no copy.", "tailrace");
+  app.set_version_flag("--version", "tailrace " TAILRACE_VERSION, "Print the version and exit");
+  app.require_subcommand(1);
+  app.footer("Exit status: 0 done; 1 the run failed, or data was lost; 2 bad usage or input.");
+  define_commands(app, arguments);
+  if (argc == 1) {
+    std::fputs(app.help().c_str(), stderr);
+    return 2;
+  }
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    throw InputError(explain(app, error));
+  }
+
+  if (app.got_subcommand("run")) return runner::run_topology(arguments.run);
+  if (app.got_subcommand("check")) return runner::check_topology(arguments.run);
+  if (app.got_subcommand("status"))
+    return runner::show_status(arguments.run.domain, arguments.json);
+  if (app.got_subcommand("inspect")) {
+    formats::inspect(arguments.recording, arguments.json, stdout, stderr);
+  } else {
+    formats::extract(arguments.recording, arguments.source, stdout, stderr);
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace tailrace
+
+int main(int argc, char** argv) {
+  tailrace::os::fill_standard_streams();
+  try {
+    return tailrace::dispatch(argc, argv);
+  } catch (const tailrace::InputError& error) {
+    tailrace::runner::Console().say(error.what());
+    return 2;
+  } catch (const std::exception& error) {
+    tailrace::runner::Console().say(error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,40 @@
+#include "run/console.hpp"
+
+#include <cstdio>
+
+#include "os/terminal.hpp"
+#include "os/text.hpp"
+
+namespace tailrace::runner {
+
+void Console::print(const std::string& line) {
+  erase_line();
+  std::fputs((line + "\n").c_str(), stderr);
+}
+
+void Console::say(const std::string& text) { print("tailrace: " + text::printable(text)); }
+
+void Console::say_once(const std::string& subject, const std::string& text) {
+  constexpr std::size_t most_remembered = 4096;
+  if (said_.size() == most_remembered) said_.clear();
+  if (said_.insert(subject).second) say(text);
+}
+
+void Console::show(Mistakes& mistakes) {
+  for (const std::string& line : mistakes.take()) print(line);
+}
+
+void Console::draw_line(const std::string& text) {
+  const std::optional<std::size_t> columns = os::terminal_columns();
+  if (!columns) return;
+  // A line that wrapped could not be drawn over.
+  std::fputs(("\r" + text::printable(text).substr(0, *columns - 1) + "\x1b[K").c_str(), stderr);
+  line_drawn_ = true;
+}
+
+void Console::erase_line() noexcept {
+  if (line_drawn_) std::fputs("\r\x1b[K", stderr);
+  line_drawn_ = false;
+}
+
+}  // namespace tailrace::runner

@@ -1,0 +1,105 @@
+#include "run/plan.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "os/text.hpp"
+
+namespace tailrace::runner {
+namespace {
+
+detail::PortPlan port_plan(const Topology& topology, const ChannelSpec& channel,
+                           const std::string& port, bool threads) {
+  detail::PortPlan plan;
+  plan.port = port;
+  plan.address = fmt::format("{}://{}.{}", threads ? "inproc" : "local",
+                             topology.devices[channel.from.device].name(), channel.from.port);
+  plan.pattern = channel.pattern;
+  plan.at_least_once = channel.at_least_once;
+  return plan;
+}
+
+void add_peers(const DeviceSpec& device, detail::PortPlan& port) {
+  for (std::uint32_t replica = 0; replica < device.replicas; ++replica) {
+    port.peers.push_back(device.replica_name(replica));
+  }
+}
+
+}  // namespace
+
+detail::Plan make_plan(const Topology& topology, std::size_t device, std::uint32_t replica,
+                       const Placement& placement) {
+  const DeviceSpec& spec = topology.devices[device];
+  std::size_t all_replicas = 0;
+  for (const DeviceSpec& other : topology.devices) all_replicas += other.replicas;
+
+  detail::Plan plan;
+  plan.name = spec.replica_name(replica);
+  plan.replica = replica;
+  plan.replicas = spec.replicas;
+  plan.domain = placement.domain;
+  plan.base = topology.base;
+  plan.memory = spec.memory;
+  plan.heap = placement.threads;
+  plan.spin = placement.cores >= all_replicas;
+  plan.options = spec.options;
+  for (const ChannelSpec& channel : topology.channels) {
+    if (channel.to.device == device) {
+      detail::PortPlan& input = plan.inputs.emplace_back(
+          port_plan(topology, channel, channel.to.port, placement.threads));
+      input.window = channel.window;
+      input.overflow = channel.overflow;
+      add_peers(topology.devices[channel.from.device], input);
+    }
+    if (channel.from.device == device) {
+      auto output = std::ranges::find(plan.outputs, channel.from.port, &detail::PortPlan::port);
+      if (output == plan.outputs.end()) {
+        output = plan.outputs.insert(
+            output, port_plan(topology, channel, channel.from.port, placement.threads));
+      }
+      add_peers(topology.devices[channel.to.device], *output);
+    }
+  }
+  return plan;
+}
+
+std::vector<std::uint32_t> sources_for(const Topology& topology, std::size_t device,
+                                       const std::vector<Declaration>& declarations,
+                                       Mistakes& mistakes) {
+  const DeviceSpec& spec = topology.devices[device];
+  const auto complain = [&](const std::string& why) {
+    if (!declarations[device].needs_sources) return;
+    mistakes.add(spec.table.place,
+                 fmt::format("device {} cannot tell when a frame is complete, because {}; set "
+                             "`sources` here, or call announce() upstream",
+                             text::quoted(spec.name()), why));
+  };
+
+  std::set<std::uint32_t> sources;
+  std::set<std::size_t> reached;
+  std::vector<std::size_t> open{device};
+  while (!open.empty()) {
+    const std::size_t receiver = open.back();
+    open.pop_back();
+    for (const ChannelSpec& channel : topology.channels) {
+      if (channel.to.device != receiver || (receiver == device && channel.to.port != "in") ||
+          !reached.insert(channel.from.device).second) {
+        continue;
+      }
+      const Declaration& sender = declarations[channel.from.device];
+      if (sender.announced) {
+        sources.insert(sender.announced->begin(), sender.announced->end());
+        continue;
+      }
+      if (sender.produces) {
+        complain(text::quoted(topology.devices[channel.from.device].name()) +
+                 " announced no sources");
+      }
+      open.push_back(channel.from.device);
+    }
+  }
+  return {sources.begin(), sources.end()};
+}
+
+}  // namespace tailrace::runner

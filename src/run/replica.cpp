@@ -1,0 +1,155 @@
+#include "run/replica.hpp"
+
+#include <algorithm>
+
+#include "os/socket.hpp"
+
+namespace tailrace::runner {
+
+Replica::Replica(const DeviceSpec& spec, std::size_t device, detail::Plan plan)
+    : spec_(spec),
+      device_(device),
+      plan_(std::move(plan)),
+      policy_(spec.restart && !plan_.heap ? spec.max_restarts : 0) {}
+
+const char* Replica::state() const noexcept {
+  switch (stage_) {
+    case Stage::running: return draining_ ? "draining" : "running";
+    case Stage::finished: return "finished";
+    case Stage::failed: return "failed";
+    case Stage::stopped: return "stopped";
+    default: return restarts() == 0 ? "starting" : "restarting";
+  }
+}
+
+std::optional<int> Replica::process_id() const {
+  return worker_ ? std::optional(worker_->process_id()) : std::nullopt;
+}
+
+Clock::time_point Replica::due() const noexcept {
+  const bool timed = stage_ == Stage::waiting || (stage_ == Stage::configuring && !life_.killed);
+  return timed ? due_ : Clock::time_point::max();
+}
+
+void Replica::launch(const os::EventSet& events, std::uint64_t tag,
+                     std::shared_ptr<const os::Bell> thread_ended) {
+  life_ = {.launched = Clock::now(), .progress_at_launch = progress()};
+  auto [ours, theirs] = os::socket_pair();
+  events.watch(ours, tag, true);
+  worker_.emplace(spec_, name(), std::move(theirs), std::move(thread_ended));
+  line_.emplace(std::move(ours));
+  stage_ = Stage::configuring;
+  due_ = Deadline(spec_.start_timeout).time();
+  line_->send(detail::Configure{plan_}, page_.descriptor().get());
+  for (const detail::Order& order : standing_orders_) line_->send(order);
+}
+
+void Replica::connect() {
+  step(Stage::configured, Stage::connecting);
+  line_->send(detail::Connect{});
+}
+
+void Replica::start(const std::vector<std::uint32_t>& sources) {
+  step(Stage::connected, Stage::starting);
+  line_->send(detail::Start{sources});
+}
+
+void Replica::tell(const detail::Order& order) {
+  if (ended()) return;
+  draining_ = draining_ || std::holds_alternative<detail::Drain>(order);
+  standing_orders_.push_back(order);
+  if (line_) line_->send(order);
+}
+
+void Replica::ask_usage() {
+  if (line_ && !std::exchange(life_.owes_usage, true)) line_->send(detail::AskUsage{});
+}
+
+void Replica::step(Stage from, Stage to) {
+  if (stage_ != from) throw Error("it answered its supervisor out of turn");
+  stage_ = to;
+}
+
+std::optional<detail::Answer> Replica::receive() {
+  if (!line_) return std::nullopt;
+  line_->flush();
+  std::optional<detail::Answer> answer = line_->receive_answer();
+  if (!answer) return std::nullopt;
+  if (std::holds_alternative<detail::Configured>(*answer)) {
+    step(Stage::configuring, Stage::configured);
+  } else if (std::holds_alternative<detail::Connected>(*answer)) {
+    step(Stage::connecting, Stage::connected);
+    plan_.restarted = true;
+  } else if (std::holds_alternative<detail::Running>(*answer)) {
+    step(Stage::starting, Stage::running);
+    life_.running_since = Clock::now();
+  } else if (std::holds_alternative<detail::Finished>(*answer)) {
+    if (stage_ < Stage::starting) throw Error("it said that it had finished before it started");
+    life_.finished = true;
+    stop_clock();
+  } else if (const auto* failed = std::get_if<detail::Failed>(&*answer)) {
+    life_.failure = *failed;
+    stop_clock();
+  } else if (const auto* usage = std::get_if<detail::Usage>(&*answer)) {
+    usage_ = *usage;
+    life_.owes_usage = false;
+  }
+  return answer;
+}
+
+void Replica::kill(std::optional<detail::Failed> why) {
+  if (!worker_) return;
+  if (!life_.failure) life_.failure = std::move(why);
+  life_.killed = true;
+  worker_->kill();
+}
+
+void Replica::stop_clock() {
+  if (life_.running_since) running_time_ += Clock::now() - *life_.running_since;
+  life_.running_since.reset();
+}
+
+Death Replica::bury(const os::Exit& exit) {
+  stop_clock();
+  worker_.reset();
+  line_.reset();
+  usage_ = {};
+  life_.owes_usage = false;
+
+  Death death{exit, stage_, life_.finished, life_.failure, std::nullopt};
+  detail::Counters& counters = page_.counters();
+  if (!death.finished) lost_in_crashes_ += counters.in_hand.get();
+  if (counters.handling.get() != 0 && exit.own_fault()) {
+    death.suspect = {static_cast<std::uint32_t>(counters.handling_source.get()),
+                     counters.handling_frame.get(),
+                     static_cast<std::uint32_t>(counters.handling_index.get())};
+  }
+  counters.in_hand.set(0);
+  counters.handling.set(0);
+  return death;
+}
+
+bool Replica::schedule_restart() {
+  const Clock::time_point now = Clock::now();
+  const auto wait =
+      policy_.after_death(now - life_.launched, progress() != life_.progress_at_launch);
+  if (!wait) return false;
+  stage_ = Stage::waiting;
+  due_ = now + *wait;
+  return true;
+}
+
+std::chrono::nanoseconds Replica::busy() const noexcept {
+  const auto running = static_cast<std::uint64_t>(std::chrono::nanoseconds(running_time_).count());
+  const std::uint64_t waiting = counters().idle_ns.get() + counters().blocked_ns.get();
+  return std::chrono::nanoseconds(running - std::min(running, waiting));
+}
+
+std::uint64_t Replica::progress() const noexcept {
+  const detail::Counters& now = counters();
+  return now.messages_in.get() + now.messages_out.get() + now.dropped.get() + now.lost.get() +
+         now.unconnected.get() + now.repeats.get() + now.set_aside.get() +
+         now.frames_complete.get() + now.frames_incomplete.get() + now.resume_frame.get();
+}
+
+}  // namespace tailrace::runner

@@ -1,0 +1,166 @@
+#include "run/topology.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+
+#include "os/identity.hpp"
+#include "os/process.hpp"
+#include "os/text.hpp"
+#include "run/channels.hpp"
+#include "run/table_reader.hpp"
+#include "run/validation.hpp"
+#include "stock/catalogue.hpp"
+
+namespace tailrace::runner {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::vector<std::string> programs_in(const fs::path& directory) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(directory, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (os::is_executable(entry->path())) names.push_back(entry->path().filename());
+  }
+  return names;
+}
+
+/// Throws InputError.
+std::string find_program(const std::string& word, const fs::path& base) {
+  if (word.find('/') != std::string::npos) {
+    const fs::path path = base / (word.starts_with("./") ? word.substr(2) : word);
+    if (os::is_executable(path)) return path;
+    std::error_code error;
+    if (fs::exists(path, error)) {
+      throw InputError(text::quoted(path.native()) + " is not an executable file");
+    }
+    const std::string near =
+        text::nearest(path.filename().native(), programs_in(path.parent_path()));
+    throw InputError("there is no program " + text::quoted(path.native()) +
+                     (near.empty() ? "" : "; did you mean " + text::quoted(near) + "?"));
+  }
+  const std::string search = os::environment("PATH");
+  for (std::size_t at = 0; at < search.size();) {
+    const std::size_t end = std::min(search.find(':', at), search.size());
+    const fs::path path = fs::path(search.substr(at, end - at)) / word;
+    if (os::is_executable(path)) return path;
+    at = end + 1;
+  }
+  throw InputError(
+      "there is no program " + text::quoted(word) + " in PATH" +
+      (os::is_executable(base / word) ? "; did you mean " + text::quoted("./" + word) + "?" : ""));
+}
+
+void report_missing_kind(const Table& table, Mistakes& mistakes) {
+  for (const auto& [key, value] : table.values) {
+    const std::string meant = text::nearest(key, {"type", "command"});
+    if (meant.empty() || key.find('.') != std::string::npos) continue;
+    return mistakes.add(value.place,
+                        "unknown key " + text::quoted(key) + text::suggestion(key, {meant}));
+  }
+  mistakes.add(table.place, "device " + text::quoted(table.name) +
+                                " needs a 'type', for a stock device, or a 'command'");
+}
+
+void read_kind(DeviceSpec& device, const std::string& base, Mistakes& mistakes) {
+  const TableReader reader(device.table, mistakes);
+  if (reader.has("type") && reader.has("command")) {
+    reader.reject("command", "a device has a 'type' or a 'command', not both");
+  } else if (reader.has("type")) {
+    const std::span<const stock::Entry> catalogue = stock::catalogue();
+    std::vector<std::string> types;
+    for (const stock::Entry& entry : catalogue) types.emplace_back(entry.name);
+    if (const auto index = reader.choice("type", types)) device.stock = &catalogue[*index];
+  } else if (reader.has("command")) {
+    device.command = reader.list("command");
+    try {
+      if (!device.command.empty()) device.program = find_program(device.command[0], base);
+    } catch (const InputError& error) {
+      const bool spaced = device.command[0].find(' ') != std::string::npos;
+      reader.reject("command",
+                    std::string(error.what()) +
+                        (spaced ? R"(; give arguments as a list, as in ["./mine", "-v"])" : ""));
+    }
+  } else {
+    report_missing_kind(device.table, mistakes);
+  }
+}
+
+DeviceSpec read_device(Table table, const std::string& base, Mistakes& mistakes) {
+  constexpr std::uint32_t most = std::numeric_limits<std::uint32_t>::max();
+  DeviceSpec device;
+  device.table = std::move(table);
+  check_name("device", device.name(), device.table.place, mistakes);
+  read_kind(device, base, mistakes);
+
+  const TableReader reader(device.table, mistakes);
+  device.replicas = reader.count("replicas", 1, replica_limit).value_or(device.replicas);
+  device.memory = reader.size("memory").value_or(device.memory);
+  device.restart = reader.choice("restart", {"never", "on-failure"}) == 1U;
+  device.max_restarts = reader.count("max_restarts", 0, most).value_or(device.max_restarts);
+  device.max_tries = reader.count("max_tries", 1, most).value_or(device.max_tries);
+  device.start_timeout = reader.duration("start_timeout").value_or(device.start_timeout);
+  for (const std::string& host : reader.list("hosts")) {
+    if (host != "0") reader.reject("hosts", "a run has one host, so the only rank is 0");
+  }
+  for (const auto& [key, value] : device.table.values) {
+    if (std::ranges::count(runner_keys(), key) == 0) device.options[key] = value.setting;
+  }
+  return device;
+}
+
+}  // namespace
+
+const std::vector<std::string>& runner_keys() {
+  static const std::vector<std::string> keys{"type",      "command",       "replicas",
+                                             "memory",    "restart",       "max_restarts",
+                                             "max_tries", "start_timeout", "hosts"};
+  return keys;
+}
+
+std::string DeviceSpec::replica_name(std::uint32_t replica) const {
+  return replicas == 1 ? name() : fmt::format("{}/{}", name(), replica);
+}
+
+bool Topology::feeds(std::size_t upstream, std::size_t downstream) const {
+  std::vector<bool> reached(devices.size());
+  std::vector<std::size_t> open{upstream};
+  while (!open.empty()) {
+    const std::size_t device = open.back();
+    open.pop_back();
+    for (const ChannelSpec& channel : channels) {
+      if (channel.from.device != device || reached[channel.to.device]) continue;
+      reached[channel.to.device] = true;
+      open.push_back(channel.to.device);
+    }
+  }
+  return reached[downstream];
+}
+
+Topology load_topology(const std::string& path, const std::vector<std::string>& overrides,
+                       Mistakes& mistakes) {
+  Topology topology;
+  topology.path = path;
+  std::optional<Document> document = read_document(path, overrides, mistakes);
+  if (!document) return topology;
+  topology.base = fs::canonical(fs::absolute(path).parent_path());
+  if (document->devices.empty()) {
+    if (!mistakes.any()) {
+      mistakes.add({path + ":1", 1}, "there is no device; add a table such as [device.readout]");
+    }
+    return topology;
+  }
+  topology.all_channels_read = !document->channels.empty() || !mistakes.any();
+  for (Table& table : document->devices) {
+    topology.devices.push_back(read_device(std::move(table), topology.base, mistakes));
+  }
+  for (const Table& table : document->channels) read_channel(table, topology, mistakes);
+  check_stock_devices(topology, mistakes);
+  check_files(topology, mistakes);
+  return topology;
+}
+
+}  // namespace tailrace::runner

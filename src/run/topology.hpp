@@ -1,0 +1,75 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "run/document.hpp"
+
+namespace tailrace::stock {
+struct Entry;
+}  // namespace tailrace::stock
+
+namespace tailrace::runner {
+
+inline constexpr std::uint32_t replica_limit = 1024;
+
+struct DeviceSpec {
+  Table table;                          ///< As written, with the runner's own keys.
+  const stock::Entry* stock = nullptr;  ///< Null for a `command`, and for an unknown type.
+  std::string program;                  ///< Where the command's first word was found.
+  std::vector<std::string> command;
+  std::uint32_t replicas = 1;
+  std::size_t memory = std::size_t{1} << 30U;
+  bool restart = false;
+  std::uint32_t max_restarts = 10;
+  std::uint32_t max_tries = 3;
+  std::chrono::nanoseconds start_timeout = std::chrono::seconds(60);
+  std::map<std::string, detail::Setting> options;
+
+  const std::string& name() const noexcept { return table.name; }
+  std::string replica_name(std::uint32_t replica) const;
+};
+
+struct Endpoint {
+  std::size_t device = 0;  ///< An index into Topology::devices.
+  std::string port;
+  Place place;
+
+  bool same_port(const Endpoint& other) const {
+    return device == other.device && port == other.port;
+  }
+};
+
+/// From one port to one port: a [[channel]] with a list of receivers makes several.
+struct ChannelSpec {
+  Endpoint from;
+  Endpoint to;
+  detail::Pattern pattern = detail::Pattern::push;
+  bool at_least_once = false;
+  std::size_t window = std::size_t{16} << 20U;
+  Overflow overflow = Overflow::block;
+};
+
+struct Topology {
+  std::string path;  ///< As the user gave it.
+  std::string base;  ///< Its directory, as an absolute path.
+  std::vector<DeviceSpec> devices;
+  std::vector<ChannelSpec> channels;
+  /// False if a mistake made us leave a channel out. What seems unconnected is then not reported.
+  bool all_channels_read = true;
+
+  /// Whether data flows from one device to the other, through one channel or more.
+  bool feeds(std::size_t upstream, std::size_t downstream) const;
+};
+
+/// The keys of a device's table that the runner reads. The rest are the device's options.
+const std::vector<std::string>& runner_keys();
+
+/// Reads a topology and checks all that can be known without starting anything. The result may be
+/// run only if there are no mistakes. Throws InputError if the file cannot be read.
+Topology load_topology(const std::string& path, const std::vector<std::string>& overrides,
+                       Mistakes& mistakes);
+
+}  // namespace tailrace::runner
