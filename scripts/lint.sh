@@ -32,7 +32,7 @@ lint_tidy() {
   configure lint
   /usr/bin/python3 "$(command -v run-clang-tidy-19)" -quiet -p build/lint -j "$(nproc)" \
     -clang-tidy-binary clang-tidy-19 -config-file .clang-tidy 2>&1 |
-    sed -E '/^([0-9]+ warnings? generated\.)?$/d; s/^(\[[^ ]*( *[0-9/]*\])?[^ ]*) .* /\1 /'
+    sed -E '/^([0-9]+ warnings? generated\.)?$/d; s/^(\[.*s\]) clang-tidy-19 .* /\1 /'
 }
 
 command_lint() {

@@ -1,0 +1,38 @@
+# The headers of an imported target are system headers, so the peers' warnings are not ours.
+pkg_check_modules(openmpi REQUIRED IMPORTED_TARGET ompi-c)
+pkg_check_modules(mpich REQUIRED IMPORTED_TARGET mpich)
+pkg_check_modules(zeromq REQUIRED IMPORTED_TARGET libzmq)
+
+# iceoryx's own CMake package asks for what only its daemon needs.
+find_path(iceoryx_include iceoryx_posh/iceoryx_posh_types.hpp REQUIRED
+  PATH_SUFFIXES iceoryx/v2.0.3)
+add_library(iceoryx INTERFACE IMPORTED)
+target_include_directories(iceoryx INTERFACE "${iceoryx_include}")
+target_link_libraries(iceoryx INTERFACE iceoryx_posh iceoryx_hoofs iceoryx_platform)
+
+tailrace_sources(common_sources common)
+add_library(bench_common STATIC ${common_sources})
+target_include_directories(bench_common PUBLIC .)
+target_link_libraries(bench_common PUBLIC Threads::Threads)
+
+# Makes the program bench_SUITE_NAME, as a part of the target bench_SUITE.
+function(tailrace_contender suite name source)
+  add_executable(bench_${suite}_${name} ${suite}/${source})
+  target_link_libraries(bench_${suite}_${name} PRIVATE bench_common ${ARGN})
+  if(NOT TARGET bench_${suite})
+    add_custom_target(bench_${suite})
+  endif()
+  add_dependencies(bench_${suite} bench_${suite}_${name})
+endfunction()
+
+tailrace_contender(local tailrace tailrace.cpp tailrace)
+tailrace_contender(local openmpi mpi.cpp PkgConfig::openmpi)
+tailrace_contender(local mpich mpi.cpp PkgConfig::mpich)
+tailrace_contender(local iceoryx iceoryx.cpp iceoryx)
+tailrace_contender(local zeromq zeromq.cpp PkgConfig::zeromq)
+tailrace_contender(local limit limit.cpp)
+target_compile_definitions(bench_local_openmpi PRIVATE OMPI_SKIP_MPICXX)
+target_compile_definitions(bench_local_mpich PRIVATE MPICH_SKIP_MPICXX)
+
+tailrace_contender(recovery tailrace tailrace.cpp tailrace)
+tailrace_contender(recovery limit limit.cpp)

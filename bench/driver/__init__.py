@@ -1,0 +1,1 @@
+"""Runs benchmark suites beside their peers. `./dev bench` is the way in."""
