@@ -1,0 +1,75 @@
+#include "formats/extract.hpp"
+
+#include <fmt/core.h>
+
+#include <set>
+#include <tuple>
+
+#include "formats/output.hpp"
+#include "formats/sorter.hpp"
+#include "message/codec.hpp"
+
+namespace tailrace::formats {
+namespace {
+
+/// Where one of the wanted source's payloads is.
+struct Place {
+  std::uint64_t frame;
+  std::uint32_t index;
+  std::uint32_t encoding;
+  std::uint64_t offset;
+  std::uint64_t size;
+  std::uint64_t record;
+
+  bool operator<(const Place& other) const noexcept {
+    return std::tie(frame, index, offset) < std::tie(other.frame, other.index, other.offset);
+  }
+};
+
+void write_payloads(Sorter<Place>& places, const os::File& file, RecordingReader& reader,
+                    std::FILE* out) {
+  codec::Decompressor decompressor;
+  for (; places.front() != nullptr; places.pop()) {
+    const Place& place = *places.front();
+    const auto encoding = static_cast<Encoding>(place.encoding);
+    const auto read = reader.pieces(place.offset, place.size);
+    if (encoding == Encoding::none) {
+      for (Bytes piece = read(); !piece.empty(); piece = read()) put(out, piece);
+      continue;
+    }
+    try {
+      decompressor.stream(encoding, read, [&](Bytes piece) { put(out, piece); });
+    } catch (const InputError& error) {
+      throw InputError(
+          fault_at(file, place.record, fmt::format("in frame {}, {}", place.frame, error.what())));
+    }
+  }
+}
+
+}  // namespace
+
+void extract(const std::string& path, std::uint32_t source, std::FILE* out, std::FILE* notes) {
+  const os::File file = os::File::for_reading(path);
+  RecordingReader reader(file);
+  Sorter<Place> places;
+  std::set<std::uint32_t> sources;
+  for (RecordedMessage message; reader.next(message);) {
+    for (const RecordedPart& part : message.parts) {
+      const Header& header = part.header;
+      sources.insert(header.source);
+      if (header.source != source || part.stored_size == 0) continue;
+      places.add({header.frame, header.index, static_cast<std::uint32_t>(header.encoding),
+                  part.offset, part.stored_size, message.offset});
+    }
+  }
+  places.finish();
+  write_payloads(places, file, reader, out);
+  conclude(reader, out, notes);
+  if (sources.contains(source)) return;
+  const std::vector<std::uint32_t> present(sources.begin(), sources.end());
+  throw InputError(
+      fmt::format("{} has no source {}; {}", file.name(), source,
+                  present.empty() ? "it holds no data" : "its sources are " + id_ranges(present)));
+}
+
+}  // namespace tailrace::formats

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "formats/bytes.hpp"
+
+namespace tailrace::formats {
+
+/// An unsigned number in a record: (the bytes at `offset` >> shift) & mask.
+struct Field {
+  std::size_t offset = 0;
+  std::size_t size = 1;
+  bool big_endian = false;
+  unsigned shift = 0;
+  std::uint64_t mask = ~std::uint64_t{0};
+
+  std::size_t end() const noexcept { return offset + size; }
+  /// The width of the largest value that the field can give.
+  unsigned bits() const noexcept;
+  std::uint64_t read(Bytes record) const noexcept;
+};
+
+/// What a record's header says.
+struct Record {
+  std::uint64_t size = 0;  ///< Header included. Never 0.
+  std::uint32_t source = 0;
+  std::uint64_t stamp = 0;  ///< The frame id as written, before widening and grouping.
+  /// Where the record came from, if the format says more than `source` does: for RDH the card and
+  /// end point, for VDIF the station. Two origins under one source id are two different streams.
+  std::optional<std::uint16_t> origin{};
+  std::uint16_t front_end = 0;  ///< An RDH page's feeId.
+};
+
+enum class Format : std::uint8_t { rdh, vdif, records };
+
+/// How a stream of bytes divides into records, and to which source and frame each belongs.
+struct Layout {
+  Format format = Format::rdh;
+  /// The frame id is (stamp - first_frame) / frame_length.
+  std::uint64_t first_frame = 0;
+  std::uint64_t frame_length = 1;
+
+  // Format::rdh
+  bool source_is_fee = false;
+
+  // Format::records. A record's size is length * length_scale + length_add, or else record_size.
+  std::uint64_t record_size = 0;
+  std::optional<Field> length{};
+  std::uint32_t length_scale = 1;
+  std::uint32_t length_add = 0;
+  std::optional<Field> source{};  ///< With none, every record is of source 0.
+  Field frame{};
+
+  /// The bytes that parse() needs. No record is shorter.
+  std::size_t header_size() const noexcept;
+  /// The width at which stamps wrap, or 64.
+  unsigned stamp_bits() const noexcept;
+
+  /// Reads the header at the front of `bytes`, or says in `fault` why it is none. Whether the rest
+  /// of the record is there is for the caller to check.
+  std::optional<Record> parse(Bytes bytes, std::string& fault) const;
+
+  /// Says that two records of one source differ in origin, and what to do about it.
+  std::string describe_clash(const Record& first, const Record& second) const;
+};
+
+}  // namespace tailrace::formats

@@ -1,0 +1,103 @@
+#include "formats/recording_writer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "message/codec.hpp"
+
+namespace tailrace::formats {
+namespace {
+
+tlr::FileHeader file_header() {
+  tlr::FileHeader header{.metadata_checksum = checksum({})};
+  header.header_checksum = tlr::header_checksum(header);
+  return header;
+}
+
+tlr::PartEntry entry_of(const Part& part) {
+  const Header& header = part.header;
+  const Bytes payload = part.payload.view();
+  const std::size_t user_size = header.user.view().size();
+  return {.entry = {.size = static_cast<std::uint16_t>(sizeof(tlr::PartEntry) + user_size)},
+          .source = header.source,
+          .frame = header.frame,
+          .index = header.index,
+          .flags = header.flags,
+          .kind = header.kind,
+          .encoding = static_cast<std::uint8_t>(header.encoding),
+          .last = static_cast<std::uint8_t>(header.last),
+          .user_size = static_cast<std::uint16_t>(user_size),
+          .stored_size = payload.size(),
+          .decoded_size = codec::declared_size(header.encoding, payload).value_or(payload.size()),
+          .payload_checksum = checksum(payload)};
+}
+
+void extend(std::vector<std::byte>& table, Bytes bytes) {
+  table.insert(table.end(), bytes.begin(), bytes.end());
+}
+
+}  // namespace
+
+os::File RecordingWriter::claim(const std::string& path, bool exclusive) {
+  os::File file = os::File::for_writing(path, exclusive);
+  if (!file.try_lock()) {
+    throw Error(fmt::format("{} is being written by another sink; give each a `path` of its own",
+                            file.name()));
+  }
+  return file;
+}
+
+bool RecordingWriter::is_bare(const os::File& file) {
+  std::array<std::byte, sizeof(tlr::FileHeader)> found{};
+  if (file.size() != found.size()) return false;
+  file.read(0, found);
+  const tlr::FileHeader bare = file_header();
+  return std::equal(found.begin(), found.end(), bytes_of(bare).begin());
+}
+
+RecordingWriter::RecordingWriter(os::File file, std::uint64_t keep)
+    : file_(std::move(file)), size_(keep) {
+  // Truncating a file that is already empty would make ext4 flush it all when it is closed.
+  if (file_.size() != keep) file_.truncate(keep);
+  if (keep != 0) return;
+  const tlr::FileHeader header = file_header();
+  file_.write(0, bytes_of(header));
+  size_ = sizeof(header);
+}
+
+void RecordingWriter::append(const Message& message) {
+  table_.clear();
+  pieces_.resize(2);
+  for (const Part& part : message) {
+    extend(table_, bytes_of(entry_of(part)));
+    extend(table_, part.header.user.view());
+    pieces_.push_back(part.payload.view());
+  }
+  if (table_.size() > tlr::table_limit) {
+    throw Error(fmt::format("cannot record a message of {} parts in {}: there are too many",
+                            message.size(), file_.name()));
+  }
+  write_record(tlr::RecordType::message, message.payload_bytes());
+}
+
+void RecordingWriter::close() {
+  table_.clear();
+  pieces_.resize(2);
+  write_record(tlr::RecordType::closing, 0);
+  file_.sync_and_close();
+}
+
+void RecordingWriter::write_record(tlr::RecordType type, std::uint64_t payload_size) {
+  tlr::RecordHeader header{.type = type,
+                           .table_size = static_cast<std::uint32_t>(table_.size()),
+                           .payload_size = payload_size,
+                           .table_checksum = checksum(table_)};
+  header.header_checksum = tlr::header_checksum(header);
+  pieces_[0] = bytes_of(header);
+  pieces_[1] = table_;
+  file_.write(size_, pieces_);
+  size_ += sizeof(header) + table_.size() + payload_size;
+}
+
+}  // namespace tailrace::formats
