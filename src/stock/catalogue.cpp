@@ -1,7 +1,23 @@
 #include "stock/catalogue.hpp"
 
+#include <array>
+
+#include "stock/devices.hpp"
+
 namespace tailrace::stock {
 
-std::span<const Entry> catalogue() { return {}; }
+std::span<const Entry> catalogue() {
+  static const std::array entries{
+      Entry{"builder", builder_type()},
+      Entry{"compress", compress_type()},
+      Entry{"decompress", decompress_type()},
+      Entry{"file-sink", file_sink_type()},
+      Entry{"file-source", file_source_type()},
+      Entry{"generator", generator_type()},
+      Entry{"relay", relay_type()},
+      Entry{"replay", replay_type()},
+  };
+  return entries;
+}
 
 }  // namespace tailrace::stock

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <tailrace/device.hpp>
+
+/// Each stock device is private to its own file, and known outside only by one of these.
+namespace tailrace::stock {
+
+detail::DeviceType builder_type();
+detail::DeviceType compress_type();
+detail::DeviceType decompress_type();
+detail::DeviceType file_sink_type();
+detail::DeviceType file_source_type();
+detail::DeviceType generator_type();
+detail::DeviceType relay_type();
+detail::DeviceType replay_type();
+
+}  // namespace tailrace::stock

@@ -1,0 +1,115 @@
+#include <algorithm>
+#include <deque>
+#include <optional>
+
+#include "device/runtime.hpp"
+#include "formats/file_index.hpp"
+#include "formats/file_window.hpp"
+#include "stock/devices.hpp"
+#include "stock/pool_use.hpp"
+#include "stock/source_device.hpp"
+
+namespace tailrace::stock {
+namespace {
+
+/// Sends a data file's records in frame order.
+///
+/// Small pieces are read in batches, which may span frames, so that one system call serves many.
+class FileSource final : public SourceDevice {
+ public:
+  void on_connect() override {
+    file_ = os::File::for_reading(path_);
+    index_.emplace(file_, layout_, limits_);
+    share_out(index_->sources());
+    if (replica() == 0 && !index_->warning().empty()) detail::warn(*this, index_->warning());
+  }
+
+  bool produce() override {
+    if (!std::exchange(begun_, true)) {
+      resume_at_ = resume_frame();
+      look_ahead();
+    }
+    if (ready_.empty() && !has_next_) {
+      if (!index_->fault().empty()) throw InputError(index_->fault());
+      return false;
+    }
+    send_frame(ready_.empty() ? next_.frame : ready_.front().header.frame);
+    return true;
+  }
+
+ private:
+  static constexpr std::size_t batch_bytes = std::size_t{512} << 10U;
+  static constexpr std::size_t batch_runs = 16384;
+
+  void send_frame(std::uint64_t frame) {
+    std::size_t held = 0;
+    while (ready_.empty() ? has_next_ && next_.frame == frame
+                          : ready_.front().header.frame == frame) {
+      if (ready_.empty()) read_batch(held);
+      Part& part = ready_.front();
+      held += footprint(part.payload.size());
+      send({std::move(part.header), std::move(part.payload)});
+      ready_.pop_front();
+    }
+  }
+
+  /// `held` is the room taken by what has already been sent of the next piece's frame.
+  void read_batch(std::size_t held) {
+    const std::uint64_t frame = next_.frame;
+    const std::size_t budget = std::min(batch_bytes, limits_.piece_size);
+    std::size_t bytes = 0;
+    std::size_t runs = 0;
+    do {
+      bytes += std::max(footprint(next_.size), next_.size);
+      runs += next_.runs.size();
+      if (held + bytes > limits_.record_size && !std::exchange(warned_, true)) {
+        warn_of_large_frame(*this, frame);
+      }
+      add_to_batch();
+      look_ahead();
+      // A builder frees none of a frame until it has the end, which must not wait for memory that
+      // later frames take.
+    } while (has_next_ && bytes + next_.size <= budget && runs < batch_runs &&
+             (held == 0 || next_.frame == frame));
+    reader_.read(file_);
+  }
+
+  void add_to_batch() {
+    ready_.push_back(
+        {{.source = next_.source, .frame = next_.frame, .index = next_.index, .last = next_.last},
+         allocate(next_.size)});
+    std::span<std::byte> room = ready_.back().payload.bytes();
+    for (const formats::Run& run : next_.runs) {
+      reader_.add(run.offset, room.first(run.size));
+      room = room.subspan(run.size);
+    }
+  }
+
+  void look_ahead() {
+    do {
+      has_next_ = !own_sources().empty() && index_->next(next_);
+    } while (has_next_ && (next_.frame < resume_at_ || !owns(next_.source)));
+  }
+
+  const formats::Layout layout_ = layout_option();
+  const std::string path_ = input_path_option();
+  const formats::IndexLimits limits_{
+      .piece_size = std::min(formats::IndexLimits().piece_size, detail::memory_of(*this) / 8),
+      .record_size = detail::memory_of(*this)};
+
+  os::File file_;
+  std::optional<formats::FileIndex> index_;
+  formats::ScatterReader reader_;
+  std::deque<Part> ready_;  // Read, and not yet sent.
+  formats::Piece next_;     // Not yet read.
+  bool has_next_ = false;
+  bool begun_ = false;
+  bool warned_ = false;
+  std::uint64_t resume_at_ = 0;
+};
+
+}  // namespace
+
+detail::DeviceType file_source_type() { return detail::device_type<FileSource>(); }
+
+}  // namespace tailrace::stock

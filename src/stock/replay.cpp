@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <compare>
+#include <optional>
+#include <set>
+
+#include "device/runtime.hpp"
+#include "formats/recording_reader.hpp"
+#include "formats/sorter.hpp"
+#include "stock/devices.hpp"
+#include "stock/pool_use.hpp"
+#include "stock/source_device.hpp"
+
+namespace tailrace::stock {
+namespace {
+
+/// Sends a recording's messages again, in frame order and then in the order recorded.
+class Replay final : public SourceDevice {
+ public:
+  /// Refuses a file that is no recording while the topology is still being checked.
+  Replay() {
+    try {
+      const os::File file = os::File::for_reading(path_);
+      const formats::RecordingReader reader(file);
+    } catch (const InputError& error) {
+      reject_option("path", error.what());
+    }
+  }
+
+  void on_connect() override {
+    file_ = os::File::for_reading(path_);
+    reader_.emplace(file_);
+    std::set<std::uint32_t> sources;
+    for (formats::RecordedMessage message; reader_->next(message);) {
+      std::optional<std::uint64_t> frame;
+      for (const formats::RecordedPart& part : message.parts) {
+        sources.insert(part.header.source);
+        if (frame != part.header.frame) places_.add({part.header.frame, message.offset});
+        frame = part.header.frame;
+      }
+    }
+    places_.finish();
+    share_out(std::vector(sources.begin(), sources.end()));
+    if (replica() == 0 && reader_->cut()) detail::warn(*this, reader_->describe_cut());
+  }
+
+  bool produce() override {
+    if (!std::exchange(begun_, true)) {
+      while (places_.front() != nullptr && places_.front()->frame < resume_frame()) places_.pop();
+    }
+    if (places_.front() == nullptr || own_sources().empty()) {
+      if (!reader_->fault().empty()) throw InputError(reader_->fault());
+      return false;
+    }
+    const std::uint64_t frame = places_.front()->frame;
+    frame_room_ = 0;
+    while (places_.front() != nullptr && places_.front()->frame == frame) {
+      const Place place = *places_.front();
+      while (places_.front() != nullptr && *places_.front() == place) places_.pop();
+      send_from(place);
+    }
+    return true;
+  }
+
+ private:
+  /// A record that has parts of a frame.
+  struct Place {
+    std::uint64_t frame;
+    std::uint64_t record;
+    auto operator<=>(const Place&) const = default;
+  };
+
+  /// Sends the record's parts that belong to the frame, and to this replica's sources.
+  void send_from(const Place& place) {
+    if (recorded_.offset != place.record) reader_->read_again(place.record, recorded_);
+    Message message;
+    std::size_t room = 0;
+    for (const formats::RecordedPart& part : recorded_.parts) {
+      if (part.header.frame != place.frame || !owns(part.header.source)) continue;
+      const std::size_t needed = footprint(part.stored_size) == 0 ? 0 : room + part.stored_size;
+      if (needed > memory_) fail_to_fit(*this, place.frame, needed);
+      if (frame_room_ + needed > memory_ && !std::exchange(warned_, true)) {
+        warn_of_large_frame(*this, place.frame);
+      }
+      Buffer payload = allocate(part.stored_size);
+      room += footprint(part.stored_size);
+      payloads_.add(part.offset, payload.bytes());
+      message.add(part.header, std::move(payload));
+    }
+    payloads_.read(file_);
+    frame_room_ += room;
+    if (!message.empty()) send(std::move(message));
+  }
+
+  const std::string path_ = input_path_option();
+  const std::size_t memory_ = detail::memory_of(*this);
+
+  os::File file_;
+  std::optional<formats::RecordingReader> reader_;
+  formats::Sorter<Place> places_;
+  formats::RecordedMessage recorded_;
+  formats::ScatterReader payloads_;
+  std::size_t frame_room_ = 0;  // What the earlier messages of this frame take in the pool.
+  bool begun_ = false;
+  bool warned_ = false;
+};
+
+}  // namespace
+
+detail::DeviceType replay_type() { return detail::device_type<Replay>(); }
+
+}  // namespace tailrace::stock
