@@ -27,7 +27,7 @@ struct SenderOptions {
 };
 
 struct ReceiverOptions {
-  /// The stream does not end before this many senders have come and gone.
+  /// The stream does not end before this many senders have ended theirs.
   std::uint32_t senders = 1;
   /// Subscribers only.
   Overflow overflow = Overflow::block;

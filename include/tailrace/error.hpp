@@ -68,7 +68,7 @@ class [[nodiscard]] Result : public Result<void> {
  public:
   Result() noexcept {}  // NOLINT(modernize-use-equals-default): spares a needless zero fill
   Result(T&& value) noexcept : value_(std::move(value)) {}
-  Result(Result<void>&& failure) noexcept : Result<void>(std::move(failure)) {}
+  Result(Result<void>&& failure) noexcept : Result<void>(std::move(failure)), value_() {}
 
   /// Throws Error with the reason, unless the call succeeded.
   T& value() & {

@@ -47,7 +47,7 @@ struct NodeStats {
 /// throws Error if the address is malformed, or if a living end disagrees about the channel.
 class Node {
  public:
-  explicit Node(NodeOptions options = {});
+  explicit Node(const NodeOptions& options = {});
   Node(Node&& other) noexcept = default;
   Node& operator=(Node&& other) noexcept;
   ~Node();

@@ -1,0 +1,122 @@
+#include "channel/lane.hpp"
+
+#include <algorithm>
+
+#include "link/number_ring.hpp"
+#include "message/access.hpp"
+
+namespace tailrace::detail {
+
+void Lane::add(Outlet& outlet) {
+  outlets_.push_back(&outlet);
+  outlet.lane = this;
+  overflow_ = outlet.link->terms()->overflow;
+}
+
+void Lane::remove(Outlet& outlet) {
+  std::erase(outlets_, &outlet);
+  if (at_least_once_) take_acknowledgements(outlet);
+  Remains remains = outlet.link->recover();
+  const auto requeue = [&](auto& messages) {
+    for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
+      if (!message->empty()) backlog_.push_front(std::move(*message));
+    }
+  };
+  if (at_least_once_) return requeue(outlet.kept);
+  requeue(remains.untaken);
+  stats_.undelivered += remains.damaged;
+  stats_.lost += remains.died_holding;
+}
+
+void Lane::receiver_gone(const std::string& name, bool finished) {
+  if (expected_.erase(name) != 0 && !finished) failed_ = true;
+}
+
+void Lane::expect_nobody() {
+  failed_ = failed_ || !supervised_ || !expected_.empty();
+  supervised_ = true;
+  expected_.clear();
+}
+
+void Lane::keep_or_discard(Message& message, const Demand& demand) {
+  if (chosen_ == nullptr) {
+    // Receivers that finished had seen the end of this stream, so this is a repeat.
+    stats_.undelivered += failed_ ? 1 : 0;
+    return MessageAccess::clear(message);
+  }
+  chosen_->kept.push_back(message.share());
+  chosen_->link->put(message, demand);
+}
+
+bool Lane::has_room(const Demand& demand) {
+  if (flush() != Offer::ready) return false;
+  return given_up() || std::any_of(outlets_.begin(), outlets_.end(), [&](Outlet* outlet) {
+           return usable(*outlet) && outlet->link->has_room(demand);
+         });
+}
+
+void Lane::arm(bool patient) {
+  for (Outlet* outlet : outlets_) {
+    outlet->link->arm(patient);
+  }
+}
+
+Offer Lane::flush() {
+  for (; !backlog_.empty(); backlog_.pop_front()) {
+    const Demand demand = Demand::of(backlog_.front());
+    const Offer outcome = choose(backlog_.front(), demand);
+    if (outcome != Offer::ready) return outcome;
+    put(backlog_.front(), demand);
+  }
+  return Offer::ready;
+}
+
+bool Lane::take_acknowledgements(Outlet& outlet) {
+  numbers_.clear();
+  outlet.link->take_acknowledgements(numbers_);
+  for (const std::uint32_t number : numbers_) {
+    const std::uint64_t index = (number - outlet.first_kept) & NumberRing::number_mask;
+    if (index < outlet.kept.size()) MessageAccess::clear(outlet.kept[index]);
+  }
+  for (; !outlet.kept.empty() && outlet.kept.front().empty(); ++outlet.first_kept) {
+    outlet.kept.pop_front();
+  }
+  return !numbers_.empty();
+}
+
+bool Lane::take_acknowledgements() {
+  bool any = false;
+  for (Outlet* outlet : outlets_) any |= take_acknowledgements(*outlet);
+  return any;
+}
+
+std::uint64_t Lane::queued() {
+  std::uint64_t count = backlog_.size();
+  for (Outlet* outlet : outlets_) count += outlet->link->queued();
+  return count;
+}
+
+bool Lane::awaits_acknowledgement() const noexcept {
+  return std::any_of(outlets_.begin(), outlets_.end(),
+                     [](const Outlet* outlet) { return !outlet->kept.empty(); });
+}
+
+void Lane::end() {
+  for (Outlet* outlet : outlets_) {
+    if (!std::exchange(outlet->ended, true)) outlet->link->end();
+  }
+}
+
+void Lane::note_drop() {
+  ++stats_.dropped;
+  if (!outlets_.empty()) outlets_.back()->link->note_drop();
+}
+
+bool Lane::complete() const {
+  return std::all_of(expected_.begin(), expected_.end(), [&](const std::string& name) {
+    return std::any_of(outlets_.begin(), outlets_.end(),
+                       [&](const Outlet* outlet) { return outlet->link->terms()->name == name; });
+  });
+}
+
+}  // namespace tailrace::detail

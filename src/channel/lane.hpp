@@ -1,0 +1,110 @@
+#pragma once
+
+// Not thread-safe: a lane is part of its SendEnd, under that end's lock.
+
+#include <deque>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "link/link.hpp"
+
+namespace tailrace::detail {
+
+class Lane;
+
+/// A link to one receiver, and on an at-least-once channel what it has yet to acknowledge.
+struct Outlet {
+  std::unique_ptr<OutLink> link;
+  Lane* lane = nullptr;  ///< Null until the receiver has accepted the link.
+  bool ended = false;
+  std::deque<Message> kept;  ///< An acknowledged one is empty until those before it have gone.
+  std::uint64_t first_kept = 0;
+};
+
+/// Receivers of which any one may take a message: all those of a push channel, one index of a
+/// by-frame channel, or one subscriber. What a dead one left waits here for the next.
+class Lane {
+ public:
+  /// With `expected` receivers, the lane is given up when all of them have gone for good. With
+  /// none, it waits for ever.
+  Lane(SenderStats& stats, bool at_least_once, std::set<std::string> expected = {})
+      : stats_(stats),
+        at_least_once_(at_least_once),
+        supervised_(!expected.empty()),
+        expected_(std::move(expected)) {}
+
+  void add(Outlet& outlet);
+  /// The outlet's receiver has gone. Takes back what it left.
+  void remove(Outlet& outlet);
+  void receiver_gone(const std::string& name, bool finished);
+  /// From now on the lane is given up as soon as it has no outlet.
+  void expect_nobody();
+
+  /// After `ready`, put() takes that message.
+  Offer offer(const Message& message, const Demand& demand) {
+    if (!backlog_.empty() && flush() != Offer::ready) return Offer::full;
+    return choose(message, demand);
+  }
+  void put(Message& message, const Demand& demand) {
+    if (at_least_once_ || chosen_ == nullptr) return keep_or_discard(message, demand);
+    chosen_->link->put(message, demand);
+  }
+  bool has_room(const Demand& demand);
+  void arm(bool patient);
+
+  /// Sends the backlog on. `needs_copy` is about its first message.
+  Offer flush();
+  std::deque<Message>& backlog() noexcept { return backlog_; }
+  /// Returns whether there were any.
+  bool take_acknowledgements();
+
+  /// Messages that nobody has taken yet.
+  std::uint64_t queued();
+  bool awaits_acknowledgement() const noexcept;
+  /// Ends the stream on every outlet, present or not yet ended.
+  void end();
+  void note_drop();
+
+  bool empty() const noexcept { return outlets_.empty(); }
+  bool expects(const std::string& name) const { return expected_.contains(name); }
+  bool supervised() const noexcept { return supervised_; }
+  bool given_up() const noexcept { return supervised_ && expected_.empty() && outlets_.empty(); }
+  /// Whether every receiver that is expected has a link.
+  bool complete() const;
+  Overflow overflow() const noexcept { return overflow_; }
+
+ private:
+  Offer choose(const Message& message, const Demand& demand) {
+    for (std::size_t tries = outlets_.size(); tries > 0; --tries) {
+      if (++turn_ >= outlets_.size()) turn_ = 0;
+      chosen_ = outlets_[turn_];
+      if (!usable(*chosen_)) continue;
+      const Offer outcome = chosen_->link->offer(message, demand);
+      if (outcome != Offer::full) return outcome;
+    }
+    chosen_ = nullptr;
+    return given_up() ? Offer::ready : Offer::full;
+  }
+  bool usable(const Outlet& outlet) const noexcept {
+    return !outlet.ended && (!at_least_once_ || outlet.kept.size() < OutLink::unacknowledged_limit);
+  }
+  void keep_or_discard(Message& message, const Demand& demand);
+  bool take_acknowledgements(Outlet& outlet);
+
+  SenderStats& stats_;
+  const bool at_least_once_;
+  std::vector<Outlet*> outlets_;
+  std::size_t turn_ = 0;
+  Outlet* chosen_ = nullptr;
+  std::deque<Message> backlog_;
+
+  bool supervised_;
+  bool failed_ = false;
+  std::set<std::string> expected_;
+  Overflow overflow_ = Overflow::block;
+  std::vector<std::uint32_t> numbers_;
+};
+
+}  // namespace tailrace::detail

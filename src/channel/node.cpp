@@ -1,0 +1,106 @@
+#include <fmt/core.h>
+
+#include <exception>
+
+#include "channel/node_core.hpp"
+#include "channel/receive_end.hpp"
+#include "channel/send_end.hpp"
+
+namespace tailrace {
+namespace {
+
+using detail::ChannelAccess;
+using detail::ChannelShape;
+using detail::Pattern;
+
+const std::shared_ptr<detail::NodeCore>& usable(const std::shared_ptr<detail::NodeCore>& core) {
+  if (!core) throw Error("this node has been moved from");
+  if (core->inherited()) {
+    throw Error("this node belongs to the parent process: make a new one after fork()");
+  }
+  return core;
+}
+
+ChannelShape by_frame_shape(std::uint32_t index, std::uint32_t receivers) {
+  if (receivers == 0 || receivers > detail::frame_slots) {
+    throw Error(fmt::format("a by-frame channel has 1 to {} receivers, not {}", detail::frame_slots,
+                            receivers));
+  }
+  if (index >= receivers) {
+    throw Error(
+        fmt::format("there is no receiver {} among {}: they count from 0", index, receivers));
+  }
+  return {Pattern::by_frame, receivers, index};
+}
+
+Sender open_sender(const std::shared_ptr<detail::NodeCore>& core, std::string_view address,
+                   ChannelShape shape, const SenderOptions& options) {
+  return ChannelAccess::wrap(detail::SendEnd::open(
+      usable(core), {.address = std::string(address), .shape = shape, .window = options.window}));
+}
+
+Receiver open_receiver(const std::shared_ptr<detail::NodeCore>& core, std::string_view address,
+                       ChannelShape shape, const ReceiverOptions& options) {
+  if (options.overflow != Overflow::block && shape.pattern != Pattern::publish) {
+    throw Error("only a subscriber can have an overflow policy");
+  }
+  const auto end = detail::ReceiveEnd::create(usable(core), options.senders);
+  Receiver receiver = ChannelAccess::wrap(end);
+  end->listen({.address = std::string(address), .shape = shape, .overflow = options.overflow});
+  return receiver;
+}
+
+}  // namespace
+
+Node::Node(const NodeOptions& options)
+    : core_(std::make_shared<detail::NodeCore>(options, std::make_shared<detail::Engine>())) {}
+
+Node& Node::operator=(Node&& other) noexcept {
+  Node old(std::move(other));
+  core_.swap(old.core_);
+  return *this;
+}
+
+Node::~Node() {
+  if (core_ && core_->inherited()) detail::abandon(core_);
+  if (core_) core_->close(std::uncaught_exceptions() == 0);
+}
+
+Result<Buffer> Node::allocate(std::size_t size, Deadline deadline) {
+  if (!core_) return Result<>(Status::closed);
+  return core_->allocate(size, deadline);
+}
+
+Sender Node::push(std::string_view address, const SenderOptions& options) {
+  return open_sender(core_, address, {Pattern::push}, options);
+}
+
+Receiver Node::pull(std::string_view address, const ReceiverOptions& options) {
+  return open_receiver(core_, address, {Pattern::push}, options);
+}
+
+Sender Node::publish(std::string_view address, const SenderOptions& options) {
+  return open_sender(core_, address, {Pattern::publish}, options);
+}
+
+Receiver Node::subscribe(std::string_view address, const ReceiverOptions& options) {
+  return open_receiver(core_, address, {Pattern::publish}, options);
+}
+
+Sender Node::push_by_frame(std::string_view address, std::uint32_t receivers,
+                           const SenderOptions& options) {
+  return open_sender(core_, address, by_frame_shape(0, receivers), options);
+}
+
+Receiver Node::pull_by_frame(std::string_view address, std::uint32_t index, std::uint32_t receivers,
+                             const ReceiverOptions& options) {
+  return open_receiver(core_, address, by_frame_shape(index, receivers), options);
+}
+
+void Node::close() noexcept {
+  if (core_ && !core_->inherited()) core_->close(true);
+}
+
+NodeStats Node::stats() const { return core_ ? core_->stats() : NodeStats{}; }
+
+}  // namespace tailrace

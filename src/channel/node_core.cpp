@@ -1,0 +1,170 @@
+#include "channel/node_core.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "channel/end.hpp"
+#include "link/local/ledger.hpp"
+#include "memory/small_block.hpp"
+#include "os/identity.hpp"
+#include "os/text.hpp"
+
+namespace tailrace::detail {
+
+NodeCore::NodeCore(const NodeOptions& options, std::shared_ptr<Engine> engine)
+    : spin_(options.spin),
+      pool_(std::make_shared<Pool>(options.memory, options.pool == Memory::shared)),
+      shared_pool_(pool_->shared() ? pool_ : std::make_shared<Pool>(options.memory, true)),
+      host_{os::DomainDirectory(options.domain, options.directory),
+            options.name.empty() ? os::process_label() : options.name, engine,
+            Ledger::create(engine), shared_pool_.get()},
+      spinner_(spin_),
+      sleepers_({&pool_->bell(), &shared_pool_->bell(), &host_.ledger->bell()}) {}
+
+NodeCore::~NodeCore() {
+  pool_->close();
+  shared_pool_->close();
+}
+
+Result<Buffer> NodeCore::allocate(std::size_t size, Deadline deadline) {
+  // Relaxed: a call that races with close() may go either way.
+  if (inherited() || closed_.load(std::memory_order_relaxed)) return Result<>(Status::closed);
+  if (size > inline_limit) return allocate(*pool_, size, deadline);
+  Buffer small;
+  SmallBlock::fill(small, size, true);
+  return small;
+}
+
+Result<Buffer> NodeCore::allocate(Pool& pool, std::size_t size, Deadline deadline) {
+  if (size > pool.limit()) {
+    return Result<>(Status::too_large,
+                    fmt::format("{} bytes cannot fit in the pool of {}, whose `memory` is {}", size,
+                                text::quoted(host_.name), text::bytes(pool.limit())));
+  }
+  try {
+    Buffer buffer = pool.allocate(size, Pool::Effort::reuse);
+    if (!buffer.empty()) return buffer;
+    collect_returns();
+    buffer = pool.allocate(size, Pool::Effort::grow);
+    if (!buffer.empty()) return buffer;
+    return wait_for_memory(pool, size, deadline);
+  } catch (const Error& error) {
+    return Result<>(Status::exhausted, error.what());
+  }
+}
+
+Result<Buffer> NodeCore::wait_for_memory(Pool& pool, std::size_t size, Deadline deadline) {
+  Buffer buffer;
+  const auto attempt = [&](bool arm) {
+    host_.ledger->collect(arm);
+    buffer = pool.allocate(size, arm ? Pool::Effort::grow_or_ring : Pool::Effort::grow);
+    return !buffer.empty();
+  };
+  if (!deadline.is_immediate()) {
+    if (spinner_.spin(deadline, 16, [&] { return attempt(false); })) return buffer;
+    const Sleepers::Bed bed(sleepers_);
+    for (StallNotice stall(stalls_, true); !deadline.passed();) {
+      if (attempt(true)) return buffer;
+      if (closed_.load()) return Result<>(Status::closed);
+      const Clock::time_point soon = Clock::now() + std::chrono::milliseconds(1);
+      const Deadline until = stall.begun() ? deadline : std::min(deadline.time(), soon);
+      stall.before_sleep();
+      bed.sleep(until);
+    }
+  }
+  return Result<>(expiry_of(deadline), describe_holders(pool, size));
+}
+
+std::string NodeCore::describe_holders(const Pool& pool, std::size_t wanted) const {
+  constexpr std::size_t most_named = 8;
+  auto debtors = host_.ledger->debtors(&pool);
+  std::sort(debtors.begin(), debtors.end(), [](auto& a, auto& b) { return a.bytes > b.bytes; });
+  const std::size_t allocated = pool.allocated();
+  std::string text =
+      fmt::format("no room for {} in the pool of {}: {} of its {} are in use", text::bytes(wanted),
+                  text::quoted(host_.name), text::bytes(allocated), text::bytes(pool.limit()));
+  std::size_t lent = 0;
+  for (std::size_t i = 0; i < debtors.size(); ++i) {
+    lent += debtors[i].bytes;
+    if (i >= most_named) continue;
+    text += fmt::format("; {} lent to {}", text::bytes(debtors[i].bytes), debtors[i].label);
+  }
+  if (debtors.size() > most_named) {
+    text += fmt::format("; less to {} others", debtors.size() - most_named);
+  }
+  if (allocated > lent) {
+    text += fmt::format("; {} held in this process", text::bytes(allocated - lent));
+  }
+  return text;
+}
+
+void NodeCore::collect_returns() { host_.ledger->collect(false); }
+
+bool NodeCore::owns(const Buffer& buffer) const noexcept {
+  return buffer.size() <= inline_limit || BufferAccess::block(buffer)->owner == pool_.get();
+}
+
+Result<> NodeCore::copy(Pool& pool, Buffer& buffer, Deadline deadline) {
+  Result<Buffer> copy = allocate(pool, buffer.size(), deadline);
+  if (!copy) return std::move(static_cast<Result<>&>(copy));
+  std::memcpy(copy->bytes().data(), buffer.view().data(), buffer.size());
+  if (!buffer.writable()) BufferAccess::make_read_only(*copy);
+  copied_.fetch_add(buffer.size(), std::memory_order_relaxed);
+  buffer = std::move(*copy);
+  return {};
+}
+
+Result<> NodeCore::copy_to_shared(Message& message, Deadline deadline) {
+  if (message.payload_bytes() + message.size() * Extents::grain >
+      shared_pool_->limit() + Extents::grain) {
+    return {Status::too_large,
+            fmt::format("a message of {} must be copied to reach its receiver, but the `memory` of "
+                        "{} is {}",
+                        text::bytes(message.payload_bytes()), text::quoted(host_.name),
+                        text::bytes(shared_pool_->limit()))};
+  }
+  for (Part& part : message) {
+    if (part.payload.size() <= inline_limit ||
+        BufferAccess::block(part.payload)->owner == shared_pool_.get()) {
+      continue;
+    }
+    if (Result<> copied = copy(*shared_pool_, part.payload, deadline); !copied) return copied;
+  }
+  return {};
+}
+
+void NodeCore::add(const std::shared_ptr<End>& end) {
+  const std::lock_guard lock(ends_mutex_);
+  if (closed_) throw Error("cannot open a channel on a node that has been closed");
+  std::erase_if(ends_, [](const auto& old) { return old.expired(); });
+  ends_.push_back(end);
+}
+
+std::vector<std::shared_ptr<End>> NodeCore::ends() {
+  std::vector<std::shared_ptr<End>> living;
+  const std::lock_guard lock(ends_mutex_);
+  for (const auto& weak : ends_) {
+    if (auto end = weak.lock()) living.push_back(std::move(end));
+  }
+  return living;
+}
+
+void NodeCore::close(bool in_order) noexcept {
+  closed_ = true;
+  for (const auto& end : ends()) in_order ? end->close() : end->hang_up();
+  pool_->bell().ring();
+}
+
+NodeStats NodeCore::stats() {
+  NodeStats stats;
+  if (inherited()) return stats;
+  for (const auto& debtor : host_.ledger->debtors(nullptr)) stats.bytes_lent += debtor.bytes;
+  stats.bytes_allocated = pool_->allocated() + (pool_->shared() ? 0 : shared_pool_->allocated());
+  stats.bytes_borrowed = host_.ledger->bytes_borrowed();
+  stats.bytes_copied = bytes_copied();
+  return stats;
+}
+
+}  // namespace tailrace::detail

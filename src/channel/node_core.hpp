@@ -1,0 +1,71 @@
+#pragma once
+
+// What a node's channels share. Thread-safe. Each channel keeps it alive.
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <tailrace/node.hpp>
+#include <vector>
+
+#include "channel/stalls.hpp"
+#include "link/rendezvous.hpp"
+#include "memory/pool.hpp"
+#include "progress/wait.hpp"
+
+namespace tailrace::detail {
+
+class End;
+
+class NodeCore {
+ public:
+  NodeCore(const NodeOptions& options, std::shared_ptr<Engine> engine);
+  ~NodeCore();
+
+  Result<Buffer> allocate(std::size_t size, Deadline deadline);
+  /// Replaces the buffer by a copy in the node's pool, and counts it.
+  Result<> copy_to_pool(Buffer& buffer, Deadline deadline) {
+    return copy(*pool_, buffer, deadline);
+  }
+  /// As copy_to_pool(), for every payload that is not in this node's shared memory.
+  Result<> copy_to_shared(Message& message, Deadline deadline);
+  bool owns(const Buffer& buffer) const noexcept;
+  void collect_returns();
+
+  /// Throws Error if the node is closed.
+  void add(const std::shared_ptr<End>& end);
+  std::vector<std::shared_ptr<End>> ends();
+  /// With `in_order`, senders end their streams; otherwise everything just hangs up.
+  void close(bool in_order) noexcept;
+
+  const LinkHost& host() const noexcept { return host_; }
+  Stalls& stalls() noexcept { return stalls_; }
+  std::chrono::nanoseconds spin() const noexcept { return spin_; }
+  std::size_t memory() const noexcept { return pool_->limit(); }
+  bool inherited() const noexcept { return generation_ != fork_generation; }
+  std::uint64_t bytes_copied() const noexcept { return copied_.load(std::memory_order_relaxed); }
+  NodeStats stats();
+
+ private:
+  Result<Buffer> allocate(Pool& pool, std::size_t size, Deadline deadline);
+  Result<Buffer> wait_for_memory(Pool& pool, std::size_t size, Deadline deadline);
+  Result<> copy(Pool& pool, Buffer& buffer, Deadline deadline);
+  std::string describe_holders(const Pool& pool, std::size_t wanted) const;
+
+  const std::uint32_t generation_ = fork_generation;
+  const std::chrono::nanoseconds spin_;
+  const std::shared_ptr<Pool> pool_;
+  /// The same pool, unless that is on the heap: then copies for local links go here.
+  const std::shared_ptr<Pool> shared_pool_;
+  const LinkHost host_;
+  Spinner spinner_;
+  Sleepers sleepers_;
+  Stalls stalls_;
+  std::atomic<bool> closed_{false};
+  std::atomic<std::uint64_t> copied_{0};
+
+  std::mutex ends_mutex_;
+  std::vector<std::weak_ptr<End>> ends_;
+};
+
+}  // namespace tailrace::detail

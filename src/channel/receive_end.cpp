@@ -1,0 +1,187 @@
+#include "channel/receive_end.hpp"
+
+#include <algorithm>
+
+#include "channel/node_core.hpp"
+
+namespace tailrace::detail {
+
+inline Result<> ReceiveEnd::take_locked(Message& message, std::uint64_t& feed) {
+  if (!complaints_.empty()) return next_complaint();
+  if (favour_laggards_) turn_to_laggard();
+  for (std::size_t tries = inlets_.size(); tries > 0; --tries) {
+    if (turn_ >= inlets_.size()) turn_ = 0;
+    const std::size_t index = turn_++;
+    Inlet& inlet = inlets_[index];
+    if (inlet.feed->muted) continue;
+    const Take outcome = inlet.link->take(message);
+    if (outcome == Take::nothing) continue;
+    if (outcome != Take::message) return take_failed(index, outcome);
+    ++stats_.messages;
+    stats_.bytes += message.payload_bytes();
+    inlet.feed->last_frame = message[0].header.frame;
+    feed = inlet.feed->id;
+    if (inlet.hung_up) settle();
+    return {};
+  }
+  if (closed_) return Status::closed;
+  settle();
+  if (!complaints_.empty()) return next_complaint();
+  return stream_ended() ? Status::end_of_stream : Status::would_block;
+}
+
+Result<> ReceiveEnd::take_failed(std::size_t index, Take outcome) {
+  std::string fault = inlets_[index].link->fault();
+  if (outcome == Take::exhausted) return {Status::exhausted, std::move(fault)};
+  drop(index);
+  return {Status::refused, std::move(fault)};
+}
+
+Result<> ReceiveEnd::take(Message& message, bool arm, std::uint64_t& feed) {
+  const std::lock_guard lock(lock_);
+  Result<> outcome = take_locked(message, feed);
+  while (arm && outcome.status() == Status::would_block && ready_locked(true)) {
+    outcome = take_locked(message, feed);
+  }
+  update_descriptor();
+  return outcome;
+}
+
+Result<Message> ReceiveEnd::receive(Deadline deadline) {
+  Result<Message> result;
+  Result<>& outcome = result;
+  if (inherited()) {
+    outcome = Status::closed;
+    return result;
+  }
+  std::uint64_t feed = 0;
+  const auto attempt = [&](bool arm) {
+    outcome = take(*result, arm, feed);
+    return outcome.status() != Status::would_block;
+  };
+  if (attempt(false) || deadline.is_immediate()) return result;
+  // What this thread was lent back may be what a peer needs in order to send.
+  node_->collect_returns();
+  if (spinner_.spin(deadline, 1, [&] { return attempt(false); })) return result;
+  const Sleepers::Bed bed(sleepers_);
+  for (; !attempt(true); bed.sleep(deadline)) {
+    if (!deadline.passed()) continue;
+    outcome = Status::timeout;
+    break;
+  }
+  return result;
+}
+
+bool ReceiveEnd::ready_locked(bool arm) {
+  if (closed_) return true;
+  for (Inlet& inlet : inlets_) {
+    // A muted link is armed only while empty, for the sake of its end of stream.
+    if (inlet.feed->muted && inlet.link->has_message()) continue;
+    if (arm) inlet.link->arm();
+    if (!inlet.feed->muted && inlet.link->has_message()) return true;
+  }
+  settle();
+  return !complaints_.empty() || stream_ended();
+}
+
+void ReceiveEnd::turn_to_laggard() noexcept {
+  // Some plain turns too, or a sender with a wrong clock could be passed over for ever.
+  constexpr std::uint64_t plain_turn_every = 16;
+  if (stats_.messages % plain_turn_every == 0) {
+    turn_ = stats_.messages / plain_turn_every % std::max<std::size_t>(inlets_.size(), 1);
+    return;
+  }
+  std::uint64_t lowest = ~std::uint64_t{0};
+  for (std::size_t index = 0; index < inlets_.size(); ++index) {
+    const Inlet& inlet = inlets_[index];
+    if (inlet.feed->last_frame >= lowest || inlet.finished) continue;
+    lowest = inlet.feed->last_frame;
+    turn_ = index;
+  }
+}
+
+/// Notices links that have nothing more to give.
+void ReceiveEnd::settle() {
+  for (std::size_t index = inlets_.size(); index-- > 0;) {
+    Inlet& inlet = inlets_[index];
+    const bool ended = inlet.link->ended();
+    if ((!ended && !inlet.hung_up) || inlet.link->has_message()) continue;
+    if (ended && !std::exchange(inlet.finished, true)) {
+      inlet.feed->ended = true;
+      senders_to_end_ -= senders_to_end_ > 0 ? 1 : 0;
+      bell_->ring();  // Other threads may be asleep.
+    }
+    // An ended link stays until it hangs up, since acknowledgements may still cross it.
+    if (!inlet.hung_up) continue;
+    if (!ended && !inlet.feed->expected) {
+      complain(Status::peer_lost, "the sender '" + inlet.link->sender() + "' on " +
+                                      inlet.feed->address + " went away without closing");
+    }
+    drop(index);
+  }
+}
+
+void ReceiveEnd::drop(std::size_t index) {
+  const auto feed = inlets_[index].feed;
+  stats_.dropped += inlets_[index].link->dropped();
+  inlets_.erase(inlets_.begin() + static_cast<std::ptrdiff_t>(index));
+  if (--feed->links == 0 && !feed->expected) feeds_.erase(feed);
+  bell_->ring();
+}
+
+bool ReceiveEnd::may_send(const Feed& feed) const noexcept {
+  return !feed.ended && (feed.links != 0 || !(feed.gone || no_restarts_));
+}
+
+bool ReceiveEnd::stream_ended() const noexcept {
+  return senders_to_end_ == 0 &&
+         std::all_of(inlets_.begin(), inlets_.end(), [](const Inlet& in) { return in.finished; }) &&
+         std::none_of(feeds_.begin(), feeds_.end(), [&](const Feed& f) { return may_send(f); });
+}
+
+void ReceiveEnd::describe_feeds(std::vector<FeedState>& feeds) {
+  feeds.clear();
+  const std::lock_guard lock(lock_);
+  for (const Feed& feed : feeds_) {
+    if (feed.links == 0 && may_send(feed)) feeds.push_back({feed.id, true, false, 0, {}});
+  }
+  for (Inlet& inlet : inlets_) {
+    if (inlet.finished) continue;
+    // A dead sender's last word on its stall no longer holds, but it may be on its way back.
+    const bool returning = inlet.hung_up && inlet.feed->expected && !inlet.link->ended() &&
+                           !inlet.feed->gone && !no_restarts_;
+    feeds.push_back({inlet.feed->id, returning, inlet.link->has_message(), inlet.feed->last_frame,
+                     inlet.hung_up ? Stall{} : inlet.link->stall()});
+  }
+}
+
+void ReceiveEnd::mute(const std::vector<std::uint64_t>& feeds) {
+  const std::lock_guard lock(lock_);
+  for (Feed& feed : feeds_) feed.muted = std::binary_search(feeds.begin(), feeds.end(), feed.id);
+}
+
+void ReceiveEnd::favour_laggards() {
+  const std::lock_guard lock(lock_);
+  favour_laggards_ = true;
+}
+
+bool ReceiveEnd::seen_restart() const {
+  const std::lock_guard lock(lock_);
+  return seen_restart_;
+}
+
+ReceiverStats ReceiveEnd::counts() const {
+  const std::lock_guard lock(lock_);
+  return stats_;
+}
+
+ReceiverStats ReceiveEnd::stats() const {
+  if (inherited()) return {};
+  const std::lock_guard lock(lock_);
+  ReceiverStats stats = stats_;
+  stats.senders = inlets_.size();
+  for (const Inlet& inlet : inlets_) stats.dropped += inlet.link->dropped();
+  return stats;
+}
+
+}  // namespace tailrace::detail

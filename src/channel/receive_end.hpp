@@ -1,0 +1,103 @@
+#pragma once
+
+// The receiving end of a channel, or of several that feed one port. Thread-safe. Links come and go
+// on the engine's thread; a link whose sender has gone stays until it has been emptied.
+
+#include <list>
+
+#include "channel/end.hpp"
+
+namespace tailrace::detail {
+
+/// One sender as a frame builder sees it, over all its links and restarts.
+struct FeedState {
+  std::uint64_t id = 0;
+  bool absent = false;  ///< It has no link, and its supervisor is bringing it back.
+  bool queued = false;
+  std::uint64_t last_frame = 0;  ///< Of the latest message taken; 0 before the first.
+  Stall stall;
+};
+
+class ReceiveEnd final : public End, public std::enable_shared_from_this<ReceiveEnd> {
+ public:
+  /// The stream ends only after `senders` have ended theirs.
+  static std::shared_ptr<ReceiveEnd> create(std::shared_ptr<NodeCore> node, std::uint32_t senders);
+  ReceiveEnd(std::shared_ptr<NodeCore> node, std::uint32_t senders)
+      : End(std::move(node)), senders_to_end_(senders) {}
+
+  /// `expected` names the senders, where a supervisor knows them. The stream then ends when each
+  /// has ended its own or gone, and a hang-up is left for the supervisor to report.
+  void listen(EndInfo info, const std::vector<std::string>& expected = {});
+
+  Result<Message> receive(Deadline deadline);
+  /// One look, with no waiting. On success `feed` says who sent the message.
+  Result<> take(Message& message, bool arm, std::uint64_t& feed);
+
+  void hang_up() noexcept override;
+  void peer_gone(const std::string& name, bool finished) override;
+  void expect_no_restarts() override;
+
+  // For a frame builder.
+
+  /// The senders that may still send.
+  void describe_feeds(std::vector<FeedState>& feeds);
+  /// Takes nothing from these feeds, given in rising order, until the next call.
+  void mute(const std::vector<std::uint64_t>& feeds);
+  /// Mostly takes from the sender that is furthest behind, in place of plain turns.
+  void favour_laggards();
+  /// Whether an expected sender has come back after a restart.
+  bool seen_restart() const;
+  Spinner& spinner() noexcept { return spinner_; }
+  Sleepers& sleepers() noexcept { return sleepers_; }
+
+  /// Without `dropped`, which costs a look at every link.
+  ReceiverStats counts() const;
+  ReceiverStats stats() const;
+
+ private:
+  struct Feed {
+    std::uint64_t id = 0;
+    std::string address;
+    std::string name;
+    bool expected = false;
+    bool gone = false;
+    bool ended = false;
+    bool met = false;
+    bool muted = false;
+    std::size_t links = 0;
+    std::uint64_t last_frame = 0;
+  };
+  struct Inlet {
+    std::unique_ptr<InLink> link;
+    std::shared_ptr<Task> task;
+    std::list<Feed>::iterator feed;
+    std::uint64_t number = 0;
+    bool hung_up = false;
+    bool finished = false;  ///< Its stream has ended, and all of it has been taken.
+  };
+
+  bool ready_locked(bool arm) override;
+  Result<> take_locked(Message& message, std::uint64_t& feed);
+  Result<> take_failed(std::size_t index, Take outcome);
+  void turn_to_laggard() noexcept;
+  void settle();
+  void drop(std::size_t index);
+  bool stream_ended() const noexcept;
+  bool may_send(const Feed& feed) const noexcept;
+
+  void adopt(std::unique_ptr<InLink> link, const std::string& address);
+  void service(std::uint64_t number);
+
+  std::vector<Inlet> inlets_;
+  std::size_t turn_ = 0;
+  bool favour_laggards_ = false;
+  ReceiverStats stats_;
+
+  std::list<Feed> feeds_;
+  std::uint64_t next_number_ = 0;
+  std::uint32_t senders_to_end_;
+  bool no_restarts_ = false;
+  bool seen_restart_ = false;
+};
+
+}  // namespace tailrace::detail

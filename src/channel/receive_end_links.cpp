@@ -1,0 +1,93 @@
+// The half of a ReceiveEnd that runs on the engine: links coming and going.
+
+#include <algorithm>
+
+#include "channel/node_core.hpp"
+#include "channel/receive_end.hpp"
+
+namespace tailrace::detail {
+
+std::shared_ptr<ReceiveEnd> ReceiveEnd::create(std::shared_ptr<NodeCore> node,
+                                               std::uint32_t senders) {
+  auto end = std::make_shared<ReceiveEnd>(std::move(node), senders);
+  end->node_->add(end);
+  return end;
+}
+
+void ReceiveEnd::listen(EndInfo info, const std::vector<std::string>& expected) {
+  {
+    const std::lock_guard lock(lock_);
+    for (const std::string& name : expected) {
+      feeds_.push_back(
+          {.id = next_number_++, .address = info.address, .name = name, .expected = true});
+    }
+  }
+  const std::weak_ptr weak = weak_from_this();
+  info.adopt_in = [weak, address = info.address](std::unique_ptr<InLink> link) {
+    if (const auto alive = weak.lock()) alive->adopt(std::move(link), address);
+  };
+  info.complain = [weak](Status status, std::string reason) {
+    if (const auto alive = weak.lock()) {
+      const std::lock_guard lock(alive->lock_);
+      alive->complain(status, std::move(reason));
+    }
+  };
+  join(std::move(info));
+}
+
+void ReceiveEnd::adopt(std::unique_ptr<InLink> link, const std::string& address) {
+  const std::lock_guard lock(lock_);
+  if (closed_) return;
+  const std::uint64_t number = next_number_++;
+  const auto task = std::make_shared<Task>(node_->host().engine, shared_from_this(),
+                                           [number](ReceiveEnd& end) { end.service(number); });
+  link->attach(task);
+  auto feed = std::find_if(feeds_.begin(), feeds_.end(), [&](const Feed& known) {
+    return known.expected && known.name == link->sender() && known.address == address;
+  });
+  if (feed == feeds_.end()) {
+    feed = feeds_.insert(feed, {.id = number, .address = address, .name = link->sender()});
+  }
+  seen_restart_ |= std::exchange(feed->met, true);
+  feed->ended = false;
+  feed->muted = false;
+  feed->last_frame = 0;
+  ++feed->links;
+  // A thread that is asleep already could not arm this link.
+  link->arm();
+  if (feed->expected || link->has_message() || link->ended()) bell_->ring();
+  inlets_.push_back({std::move(link), task, feed, number});
+  task->schedule();
+}
+
+void ReceiveEnd::service(std::uint64_t number) {
+  const std::lock_guard lock(lock_);
+  const auto inlet = std::find_if(inlets_.begin(), inlets_.end(),
+                                  [&](const Inlet& known) { return known.number == number; });
+  if (inlet == inlets_.end() || inlet->link->service()) return;
+  inlet->hung_up = true;
+  settle();
+  bell_->ring();
+}
+
+void ReceiveEnd::hang_up() noexcept {
+  leave();
+  const std::lock_guard lock(lock_);
+  while (!inlets_.empty()) drop(inlets_.size() - 1);
+  complaints_.clear();
+  bell_->ring();
+}
+
+void ReceiveEnd::peer_gone(const std::string& name, bool /*finished*/) {
+  const std::lock_guard lock(lock_);
+  for (Feed& feed : feeds_) feed.gone |= feed.name == name;
+  bell_->ring();
+}
+
+void ReceiveEnd::expect_no_restarts() {
+  const std::lock_guard lock(lock_);
+  no_restarts_ = true;
+  bell_->ring();
+}
+
+}  // namespace tailrace::detail

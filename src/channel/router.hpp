@@ -1,0 +1,68 @@
+#pragma once
+
+// Not thread-safe: a router is part of its SendEnd, under that end's lock.
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "channel/lane.hpp"
+#include "link/terms.hpp"
+
+namespace tailrace::detail {
+
+/// The most receivers of a by-frame channel.
+inline constexpr std::uint32_t frame_slots = 4096;
+
+/// Which receiver of a by-frame channel gets a frame. A hash picks a slot, and slots are dealt out
+/// in equal runs. Multiplying by the golden ratio spreads consecutive or strided ids evenly.
+constexpr std::uint32_t receiver_of(std::uint64_t frame, std::uint32_t receivers) noexcept {
+  const std::uint64_t slot = (frame * 0x9e3779b97f4a7c15U) >> 52U;
+  return static_cast<std::uint32_t>(slot * receivers / frame_slots);
+}
+
+/// A channel's pattern: which lanes there are, and which of them a message goes down.
+class Router {
+ public:
+  /// `expected` names the receivers, where a supervisor knows them.
+  Router(Pattern pattern, std::uint32_t receivers, bool at_least_once,
+         const std::vector<std::string>& expected, SenderStats& stats);
+
+  /// Gives an accepted link its lane. Returns false if it has no place here.
+  bool place(Outlet& outlet);
+  void remove(Outlet& outlet);
+  /// Nothing may be routed after this.
+  void clear() noexcept { lanes_.clear(); }
+
+  /// On `ready` the message has gone, to all who are to have it; otherwise to none.
+  Offer route(Message& message, const Demand& demand) {
+    if (pattern_ == Pattern::publish) return publish(message, demand);
+    Lane& lane = lane_of(message[0].header.frame);
+    const Offer outcome = lane.offer(message, demand);
+    if (outcome == Offer::ready) lane.put(message, demand);
+    return outcome;
+  }
+  /// If not, `arm` asks for a ring from those in the way.
+  bool has_room(std::uint64_t frame, const Demand& demand, bool arm, bool patient);
+
+  /// Ends the stream wherever it safely can. Returns whether all has been delivered.
+  bool end(bool arm);
+
+  Pattern pattern() const noexcept { return pattern_; }
+  const std::vector<std::unique_ptr<Lane>>& lanes() const noexcept { return lanes_; }
+
+ private:
+  Lane& lane_of(std::uint64_t frame) const noexcept {
+    return *lanes_[receiver_of(frame, static_cast<std::uint32_t>(lanes_.size()))];
+  }
+  Offer publish(Message& message, const Demand& demand);
+
+  const Pattern pattern_;
+  const bool at_least_once_;
+  SenderStats& stats_;
+  std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<Lane*> taking_, dropping_;
+};
+
+}  // namespace tailrace::detail

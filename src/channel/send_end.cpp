@@ -1,0 +1,211 @@
+#include "channel/send_end.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "channel/node_core.hpp"
+
+namespace tailrace::detail {
+namespace {
+
+/// A blocked sender first waits for half its queue to go, so that it is not woken for each message.
+constexpr auto patience = std::chrono::milliseconds(1);
+/// Each look at a full link takes a cache line away from the receiver, so it looks seldom.
+constexpr unsigned pauses_between_looks = 32;
+
+}  // namespace
+
+void SendEnd::check(const Message& message) const {
+  if (message.empty()) {
+    throw Error(fmt::format("a message for {} has no parts; was it sent already?", address_));
+  }
+  if (router_.pattern() != Pattern::by_frame) return;
+  for (const Part& part : message) {
+    if (part.header.frame == message[0].header.frame) continue;
+    throw Error(fmt::format("{} is by-frame, so one message cannot hold frames {} and {}", address_,
+                            message[0].header.frame, part.header.frame));
+  }
+}
+
+inline Offer SendEnd::try_route(Message& message, const Demand& demand) {
+  if (closed_ || ending_) return Offer::full;
+  last_frame_ = message[0].header.frame;
+  const Offer offer = router_.route(message, demand);
+  if (offer == Offer::ready) {
+    ++stats_.messages;
+    stats_.bytes += demand.bytes;
+    turned_away_.reset();
+  } else {
+    turned_away_ = demand;
+  }
+  update_descriptor();
+  return offer;
+}
+
+Result<> SendEnd::send(Message& message, Deadline deadline) {
+  if (inherited()) return Status::closed;
+  if (message.size() != 1) {
+    check(message);
+    if (message.size() > Message::part_limit) {
+      return {Status::too_large, fmt::format("a message may have {} parts, not {}",
+                                             Message::part_limit, message.size())};
+    }
+  }
+  const Demand demand = Demand::of(message);
+  std::unique_lock lock(lock_);
+  const Offer offer = try_route(message, demand);
+  if (offer == Offer::ready) return {};
+  stats_.stalls += offer == Offer::full ? 1 : 0;
+  lock.unlock();
+  return send_slowly(message, demand, offer, deadline);
+}
+
+Result<> SendEnd::reason_to_stop() {
+  if (closed_ || ending_) return Status::closed;
+  // While some receiver is well, a stranger's trouble is no reason to fail the caller.
+  const auto& lanes = router_.lanes();
+  const bool lacking =
+      lanes.empty() || std::any_of(lanes.begin(), lanes.end(), [](auto& l) { return l->empty(); });
+  return lacking && !complaints_.empty() ? next_complaint() : Result<>();
+}
+
+Result<> SendEnd::send_slowly(Message& message, const Demand& demand, Offer offer,
+                              Deadline deadline) {
+  Result<> stop;
+  const auto attempt = [&](bool arm, bool patient) {
+    const std::lock_guard lock(lock_);
+    if (at_least_once_) tend_locked();
+    offer = try_route(message, demand);
+    if (offer == Offer::full) stop = reason_to_stop();
+    if (offer == Offer::full && stop && arm &&
+        router_.has_room(message[0].header.frame, demand, true, patient)) {
+      offer = try_route(message, demand);
+    }
+    return offer != Offer::full || !stop;
+  };
+  StallNotice stall(node_->stalls(), false);
+  for (bool spun = deadline.is_immediate();;) {
+    if (offer == Offer::ready) return {};
+    if (!stop) return stop;
+    if (offer == Offer::needs_copy) {
+      if (Result<> copied = node_->copy_to_shared(message, deadline); !copied) return copied;
+    }
+    if (attempt(false, false)) continue;
+    if (!std::exchange(spun, true) &&
+        spinner_.spin(deadline, pauses_between_looks, [&] { return attempt(false, false); })) {
+      continue;
+    }
+    if (deadline.passed()) return expiry_of(deadline);
+    const Sleepers::Bed bed(sleepers_);
+    const bool patient = !stall.begun();
+    if (attempt(true, patient)) continue;
+    stall.before_sleep();
+    bed.sleep(patient ? std::min(deadline.time(), Clock::now() + patience) : deadline);
+  }
+}
+
+/// `done` runs locked, and arms whatever it waits for.
+template <class Done>
+Result<> SendEnd::wait_until(Deadline deadline, Done done) {
+  if (inherited()) return Status::closed;
+  const Sleepers::Bed bed(sleepers_);
+  for (;; bed.sleep(deadline)) {
+    const std::lock_guard lock(lock_);
+    if (closed_) return Status::closed;
+    if (std::optional<Result<>> outcome = done()) return std::move(*outcome);
+    if (deadline.passed()) return expiry_of(deadline);
+  }
+}
+
+Result<> SendEnd::wait_for_receivers(std::size_t count, Deadline deadline) {
+  return wait_until(deadline, [&]() -> std::optional<Result<>> {
+    const auto& lanes = router_.lanes();
+    if (stats_.receivers >= count &&
+        std::all_of(lanes.begin(), lanes.end(), [](auto& lane) { return lane->complete(); })) {
+      return Result<>();
+    }
+    if (!complaints_.empty()) return next_complaint();
+    return std::nullopt;
+  });
+}
+
+Result<> SendEnd::finish(Deadline deadline) {
+  const Result<> outcome = wait_until(deadline, [&]() -> std::optional<Result<>> {
+    if (!std::exchange(ending_, true)) bell_->ring();
+    tend_locked();
+    if (router_.end(true)) return Result<>();
+    return std::nullopt;
+  });
+  if (outcome.status() == Status::closed) return Status::closed;
+  close();
+  if (outcome) return {};
+  const SenderStats left = stats();
+  return {outcome.status(), fmt::format("{} messages on {} had not been taken",
+                                        left.queued + left.undelivered, address_)};
+}
+
+void SendEnd::close() noexcept {
+  leave();
+  {
+    const std::lock_guard lock(lock_);
+    while (!served_.empty()) {
+      // A receiver that has gone unnoticed may have left messages for the others.
+      const std::size_t before = served_.size();
+      for (auto next = served_.begin(); next != served_.end();) service_locked((next++)->first);
+      if (served_.size() == before) break;
+    }
+    for (auto& [number, served] : served_) {
+      if (!std::exchange(served.outlet.ended, true)) served.outlet.link->end();
+    }
+  }
+  hang_up();
+}
+
+void SendEnd::hang_up() noexcept {
+  leave();
+  const std::lock_guard lock(lock_);
+  for (const auto& lane : router_.lanes()) {
+    stats_.undelivered += lane->backlog().size();
+    lane->backlog().clear();
+    stats_.queued += lane->queued();
+  }
+  router_.clear();
+  served_.clear();
+  stats_.receivers = 0;
+  bell_->ring();
+}
+
+bool SendEnd::ready_locked(bool arm) {
+  if (closed_ || ending_) return true;
+  if (turned_away_) return router_.has_room(last_frame_, *turned_away_, arm, false);
+  const Demand small{.bytes = 1, .slots = 1};
+  if (router_.pattern() != Pattern::by_frame) return router_.has_room(0, small, arm, false);
+  const auto& lanes = router_.lanes();
+  return std::any_of(lanes.begin(), lanes.end(), [&](const auto& lane) {
+    if (arm) lane->arm(false);
+    return lane->has_room(small);
+  });
+}
+
+void SendEnd::note_stall(Stall stall, bool wake) {
+  const std::lock_guard lock(lock_);
+  stall.frame = stall.active() ? std::min(stall.frame, last_frame_) : stall_.frame;
+  stall_ = stall;
+  for (auto& [number, served] : served_) served.outlet.link->note_stall(stall_, wake);
+}
+
+SenderStats SendEnd::counts() const {
+  const std::lock_guard lock(lock_);
+  return stats_;
+}
+
+SenderStats SendEnd::stats() {
+  if (inherited()) return {};
+  const std::lock_guard lock(lock_);
+  SenderStats stats = stats_;
+  for (const auto& lane : router_.lanes()) stats.queued += lane->queued();
+  return stats;
+}
+
+}  // namespace tailrace::detail

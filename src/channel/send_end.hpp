@@ -1,0 +1,74 @@
+#pragma once
+
+// The sending end of a channel: its links, and waiting for them. Thread-safe. Links come and go on
+// the engine's thread, which also sends on what a dead receiver left and takes acknowledgements.
+
+#include <map>
+
+#include "channel/end.hpp"
+#include "channel/router.hpp"
+
+namespace tailrace::detail {
+
+class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
+ public:
+  /// `expected` names the receivers, where a supervisor knows them.
+  static std::shared_ptr<SendEnd> open(std::shared_ptr<NodeCore> node, EndInfo info,
+                                       const std::vector<std::string>& expected = {});
+  SendEnd(std::shared_ptr<NodeCore> node, const EndInfo& info,
+          const std::vector<std::string>& expected);
+
+  Result<> send(Message& message, Deadline deadline);
+  /// Waits for `count` receivers, and for every expected one that has not gone.
+  Result<> wait_for_receivers(std::size_t count, Deadline deadline);
+  Result<> finish(Deadline deadline);
+  void close() noexcept override;
+  void hang_up() noexcept override;
+
+  void peer_gone(const std::string& name, bool finished) override;
+  void expect_no_restarts() override;
+
+  /// Tells the receivers of a stall of the node's. Its frame is lowered to the last one sent here.
+  void note_stall(Stall stall, bool wake);
+
+  /// Without `queued`, which costs a look at every link.
+  SenderStats counts() const;
+  SenderStats stats();
+
+ private:
+  struct Served {
+    Outlet outlet;
+    std::shared_ptr<Task> task;
+  };
+
+  bool ready_locked(bool arm) override;
+  void check(const Message& message) const;
+  Offer try_route(Message& message, const Demand& demand);
+  Result<> send_slowly(Message& message, const Demand& demand, Offer offer, Deadline deadline);
+  Result<> reason_to_stop();
+  template <class Done>
+  Result<> wait_until(Deadline deadline, Done done);
+
+  void adopt(std::unique_ptr<OutLink> link);
+  void service(std::uint64_t number);
+  void service_locked(std::uint64_t number);
+  void tend();
+  bool tend_locked();
+
+  const std::string address_;
+  const bool at_least_once_;
+  SenderStats stats_;
+  Router router_;
+  std::map<std::uint64_t, Served> served_;
+  std::uint64_t next_number_ = 0;
+  bool ending_ = false;
+
+  std::uint64_t last_frame_ = 0;
+  Stall stall_;
+  std::optional<Demand> turned_away_;
+
+  std::unique_ptr<Task> tending_;
+  bool tending_on_bell_ = false;
+};
+
+}  // namespace tailrace::detail

@@ -1,0 +1,43 @@
+#include "channel/stalls.hpp"
+
+#include "channel/send_end.hpp"
+
+namespace tailrace::detail {
+
+void Stalls::add(const std::shared_ptr<SendEnd>& end) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(ends_, [](const auto& old) { return old.expired(); });
+  ends_.push_back(end);
+}
+
+void Stalls::set_upstream(std::function<std::uint64_t()> lowest_frame) {
+  const std::lock_guard lock(mutex_);
+  upstream_ = std::move(lowest_frame);
+}
+
+void Stalls::begin(bool on_memory) {
+  const std::lock_guard lock(mutex_);
+  if (stalled_threads_++ != 0) return;
+  stall_ = {stall_.epoch + 1, upstream_ ? upstream_() : no_frame, on_memory};
+  tell(false);
+}
+
+void Stalls::insist() {
+  const std::lock_guard lock(mutex_);
+  if (!std::exchange(insisted_, true)) tell(true);
+}
+
+void Stalls::end() {
+  const std::lock_guard lock(mutex_);
+  if (--stalled_threads_ != 0) return;
+  ++stall_.epoch;
+  tell(std::exchange(insisted_, false));
+}
+
+void Stalls::tell(bool wake) {
+  for (const auto& weak : ends_) {
+    if (const auto end = weak.lock()) end->note_stall(stall_, wake);
+  }
+}
+
+}  // namespace tailrace::detail

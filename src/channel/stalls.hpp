@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "link/link.hpp"
+
+namespace tailrace::detail {
+
+/// Tells every receiver of a node when back-pressure holds the node up, whichever channel or pool
+/// is the cause: a frame builder must not take such a sender for a silent one. Thread-safe; never
+/// call it under a channel's lock.
+class Stalls {
+ public:
+  static constexpr std::uint64_t no_frame = ~std::uint64_t{0};
+
+  void add(const std::shared_ptr<SendEnd>& end);
+  /// For a node that forwards: gives the lowest frame still held up on its way in, or no_frame.
+  void set_upstream(std::function<std::uint64_t()> lowest_frame);
+
+  void begin(bool on_memory);
+  /// The stall is a long one: idle forwarders downstream are woken to pass it on.
+  void insist();
+  void end();
+
+ private:
+  void tell(bool wake);
+
+  std::mutex mutex_;
+  std::vector<std::weak_ptr<SendEnd>> ends_;
+  std::function<std::uint64_t()> upstream_;
+  Stall stall_;
+  std::size_t stalled_threads_ = 0;
+  bool insisted_ = false;
+};
+
+/// One blocked call's stall. It begins only if the call has to sleep.
+class StallNotice {
+ public:
+  StallNotice(Stalls& stalls, bool on_memory) : stalls_(stalls), on_memory_(on_memory) {}
+  StallNotice(const StallNotice&) = delete;
+  StallNotice& operator=(const StallNotice&) = delete;
+  ~StallNotice() {
+    if (begun()) stalls_.end();
+  }
+
+  bool begun() const noexcept { return sleeps_ != 0; }
+  /// The first sleep should be a short one.
+  void before_sleep() {
+    if (sleeps_ == 0) stalls_.begin(on_memory_);
+    if (sleeps_ == 1) stalls_.insist();
+    sleeps_ += sleeps_ < 2 ? 1 : 0;
+  }
+
+ private:
+  Stalls& stalls_;
+  const bool on_memory_;
+  unsigned sleeps_ = 0;
+};
+
+}  // namespace tailrace::detail

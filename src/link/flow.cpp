@@ -1,0 +1,77 @@
+#include "link/flow.hpp"
+
+#include <algorithm>
+
+namespace tailrace::detail {
+
+void FlowOut::open(ReceiverTerms terms, std::shared_ptr<const os::Bell> bell, std::size_t window,
+                   bool follows_stalls) {
+  terms_ = std::move(terms);
+  bell_ = std::move(bell);
+  if (window != 0) window_ = window;
+  follows_stalls_ = follows_stalls;
+}
+
+void FlowOut::refresh() noexcept {
+  // [taken] Clamped, since a faulty receiver could have written anything.
+  taken_slots_ =
+      std::clamp(state_->taken_slots.load(std::memory_order_acquire), taken_slots_, put_slots_);
+  taken_bytes_ =
+      std::clamp(state_->taken_bytes.load(std::memory_order_relaxed), taken_bytes_, put_bytes_);
+}
+
+void FlowOut::end() {
+  state_->ended.store(1, std::memory_order_release);  // [ended]
+  // With no bell yet, the receiver finds the flag when it accepts the link or sees it hang up.
+  if (bell_) state_->message_wanted.wake(*bell_);
+}
+
+void FlowOut::arm(bool patient) {
+  // Another thread may be waiting for less.
+  if (patient && state_->credit_wanted.raised()) {
+    if (state_->wake_at_slots.load(std::memory_order_relaxed) == 0) patient = false;
+  }
+  // Relaxed: raising the flag publishes both.
+  state_->wake_at_slots.store(patient ? put_slots_ - (put_slots_ - taken_slots_) / 2 : 0,
+                              std::memory_order_relaxed);
+  state_->wake_at_bytes.store(patient ? put_bytes_ - (put_bytes_ - taken_bytes_) / 2 : 0,
+                              std::memory_order_relaxed);
+  state_->credit_wanted.raise();
+}
+
+std::uint64_t FlowOut::queued() {
+  refresh();
+  if (taken_slots_ == put_slots_) return 0;
+  const std::uint64_t taken = state_->taken_messages.load(std::memory_order_relaxed);  // [taken]
+  return put_messages_ - std::min(taken, put_messages_ - 1);
+}
+
+void FlowOut::note_drop() { state_->dropped.fetch_add(1, std::memory_order_relaxed); }
+
+void FlowOut::note_stall(const Stall& stall, bool wake) {
+  // A reader may pair one stall's epoch with the next one's frame, which it would soon see anyway.
+  state_->stall_frame.store(stall.frame, std::memory_order_relaxed);
+  state_->stall_on_memory.store(stall.on_memory ? 1 : 0, std::memory_order_relaxed);
+  state_->stall_epoch.store(stall.epoch, std::memory_order_release);  // [stall]
+  if (wake && follows_stalls_) state_->message_wanted.wake(*bell_);
+}
+
+void FlowIn::offer_credit() noexcept {
+  // Relaxed: seeing the flag raised has acquired both.
+  if (taken_slots_ >= state_->wake_at_slots.load(std::memory_order_relaxed) &&
+      taken_bytes_ >= state_->wake_at_bytes.load(std::memory_order_relaxed)) {
+    state_->credit_wanted.answer(*bell_);
+  }
+}
+
+std::uint64_t FlowIn::dropped() const noexcept {
+  return state_->dropped.load(std::memory_order_relaxed);
+}
+
+Stall FlowIn::stall() const noexcept {
+  const std::uint32_t epoch = state_->stall_epoch.load(std::memory_order_acquire);  // [stall]
+  return {epoch, state_->stall_frame.load(std::memory_order_relaxed),
+          state_->stall_on_memory.load(std::memory_order_relaxed) != 0};
+}
+
+}  // namespace tailrace::detail

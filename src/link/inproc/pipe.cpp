@@ -1,0 +1,140 @@
+// A cell of the ring belongs to the sender until [put] passes it, and to the receiver until [taken]
+// passes it back. After the receiver's hang-up they are all the sender's.
+
+#include "link/inproc/pipe.hpp"
+
+#include <mutex>
+
+#include "link/number_ring.hpp"
+#include "message/access.hpp"
+
+namespace tailrace::detail {
+namespace {
+
+constexpr std::size_t pipe_capacity = 4096;
+
+/// One end's hang-up, and the task through which the other end learns of it.
+class Farewell {
+ public:
+  void notify(const std::shared_ptr<Task>& task) {
+    const std::lock_guard lock(mutex_);
+    task_ = task;
+  }
+  void say() {
+    std::unique_lock lock(mutex_);
+    said_ = true;
+    const auto task = task_.lock();
+    lock.unlock();
+    if (task) task->schedule();
+  }
+  bool said() {
+    const std::lock_guard lock(mutex_);
+    return said_;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::weak_ptr<Task> task_;
+  bool said_ = false;
+};
+
+struct Pipe {
+  FlowState flow{};
+  alignas(line_pair) std::atomic<std::uint64_t> put{0};
+  alignas(line_pair) std::array<Message, pipe_capacity> cells;
+  std::unique_ptr<NumberRing> acknowledgements;
+  Farewell senders, receivers;
+};
+
+class PipeOut final : public FlowOut {
+ public:
+  PipeOut(std::shared_ptr<Pipe> pipe, const EndInfo& sender, const EndInfo& receiver,
+          const std::string& receiver_name)
+      : FlowOut(pipe->flow, pipe_capacity, sender.window), pipe_(std::move(pipe)) {
+    open({receiver_name, receiver.shape.index, receiver.overflow}, receiver.bell, receiver.window,
+         receiver.follows_stalls);
+  }
+  ~PipeOut() override { pipe_->senders.say(); }
+
+  void attach(std::shared_ptr<Task> task) override { pipe_->receivers.notify(task); }
+  bool service() override { return !pipe_->receivers.said(); }
+  std::string fault() const override { return ""; }
+
+  bool has_room(const Demand& demand) override { return has_credit(1, demand.bytes); }
+  Offer offer(const Message& /*message*/, const Demand& demand) override {
+    return has_room(demand) ? Offer::ready : Offer::full;
+  }
+  void put(Message& message, const Demand& demand) override {
+    if (MessageAccess::has_receipts(message)) MessageAccess::receipts(message).clear();
+    pipe_->cells[put_slots() % pipe_capacity] = std::move(message);
+    pipe_->put.store(put_slots() + 1, std::memory_order_release);  // [put]
+    count_put(1, demand.bytes);
+  }
+
+  void take_acknowledgements(std::vector<std::uint32_t>& numbers) override {
+    pipe_->acknowledgements->drain(acknowledged_, [&](std::uint32_t n) { numbers.push_back(n); });
+  }
+
+  Remains recover() override {
+    Remains remains;
+    refresh();
+    for (std::uint64_t at = taken_slots(); at < put_slots(); ++at) {
+      remains.untaken.push_back(std::move(pipe_->cells[at % pipe_capacity]));
+    }
+    return remains;
+  }
+
+ private:
+  std::shared_ptr<Pipe> pipe_;
+  std::uint32_t acknowledged_ = 0;
+};
+
+class PipeIn final : public FlowIn {
+ public:
+  PipeIn(std::shared_ptr<Pipe> pipe, const EndInfo& sender, const std::string& sender_name)
+      : FlowIn(pipe->flow, sender.bell, sender_name), pipe_(std::move(pipe)) {
+    if (!pipe_->acknowledgements) return;
+    acknowledger_ = std::make_shared<Acknowledger>(
+        std::shared_ptr<NumberRing>(pipe_, pipe_->acknowledgements.get()),
+        pipe_->flow.acknowledgement_wanted, sender.bell);
+  }
+  ~PipeIn() override {
+    if (acknowledger_) acknowledger_->close();
+    pipe_->receivers.say();
+  }
+
+  void attach(std::shared_ptr<Task> task) override { pipe_->senders.notify(task); }
+  bool service() override { return !pipe_->senders.said(); }
+  std::string fault() const override { return ""; }
+
+  bool has_message() noexcept override {
+    if (known_put_ == taken_slots()) known_put_ = pipe_->put.load(std::memory_order_acquire);
+    return known_put_ != taken_slots();  // [put]
+  }
+  Take take(Message& message) override {
+    if (!has_message()) return Take::nothing;
+    Message& cell = pipe_->cells[taken_slots() % pipe_capacity];
+    if (acknowledger_) acknowledger_->attach(cell, taken_messages());
+    message = std::move(cell);
+    count_take(1, message.payload_bytes());
+    return Take::message;
+  }
+
+ private:
+  std::shared_ptr<Pipe> pipe_;
+  std::shared_ptr<Acknowledger> acknowledger_;
+  std::uint64_t known_put_ = 0;
+};
+
+}  // namespace
+
+std::pair<std::unique_ptr<OutLink>, std::unique_ptr<InLink>> make_pipe(
+    const EndInfo& sender, const std::string& sender_name, const EndInfo& receiver,
+    const std::string& receiver_name) {
+  const auto pipe = std::make_shared<Pipe>();
+  if (sender.at_least_once) pipe->acknowledgements = std::make_unique<NumberRing>();
+  return {std::make_unique<PipeOut>(pipe, sender, receiver, receiver_name),
+          std::make_unique<PipeIn>(pipe, sender, sender_name)};
+}
+
+}  // namespace tailrace::detail

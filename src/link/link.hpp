@@ -1,0 +1,138 @@
+#pragma once
+
+// The link contract. Channels are written against this alone, and tests/link holds every kind of
+// link to it.
+//
+// A link carries whole messages one way, in order, within a window of credit. No call blocks. Its
+// owner makes one call at a time, from any thread, and calls service() whenever the task that it
+// attached runs. A link rings its owner's bell when what the owner armed for may have happened.
+// Destroying a link hangs it up, which is all that a crash does too.
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <tailrace/channel.hpp>
+#include <vector>
+
+#include "progress/engine.hpp"
+
+namespace tailrace::detail {
+
+/// What a message takes of a link.
+struct Demand {
+  std::size_t bytes = 0;
+  std::size_t slots = 0;  ///< One for each part, and one more for each header with user bytes.
+  std::size_t loans = 0;  ///< Parts that are too large to travel inline.
+
+  static Demand of(const Message& message) noexcept {
+    Demand demand;
+    for (const Part& part : message) {
+      demand.bytes += part.payload.size();
+      demand.slots += part.header.user.empty() ? 1 : 2;
+      demand.loans += part.payload.size() > inline_limit ? 1 : 0;
+    }
+    return demand;
+  }
+};
+
+/// Whether back-pressure is keeping a sender from sending, on this link or any other.
+struct Stall {
+  std::uint32_t epoch = 0;  ///< Goes up at each start and end, so it is odd during a stall.
+  std::uint64_t frame = 0;  ///< The frame that the sender had reached at the latest start.
+  bool on_memory = false;
+
+  bool active() const noexcept { return epoch % 2 == 1; }
+};
+
+enum class Offer : std::uint8_t {
+  ready,
+  full,
+  needs_copy,  ///< The receiver cannot reach some payload; the node's shared pool it can.
+};
+
+/// The receiver's side of the handshake.
+struct ReceiverTerms {
+  std::string name;
+  std::uint32_t index = 0;
+  Overflow overflow = Overflow::block;
+};
+
+/// What is left when a receiver has gone.
+struct Remains {
+  std::vector<Message> untaken;  ///< In order. The receiver never saw them.
+  std::uint64_t damaged = 0;     ///< Untaken too, but a faulty receiver made them unreadable.
+  std::uint64_t died_holding = 0;
+};
+
+class OutLink {
+ public:
+  /// The most messages that may await an acknowledgement.
+  static constexpr std::size_t unacknowledged_limit = 65536;
+
+  virtual ~OutLink() = default;
+
+  virtual void attach(std::shared_ptr<Task> task) = 0;
+  /// Returns false once the receiver has gone for certain.
+  virtual bool service() = 0;
+  /// Null until the receiver has accepted the link. Nothing is offered before then.
+  virtual const ReceiverTerms* terms() const noexcept = 0;
+  /// Why the link was refused or broken off; empty for a plain hang-up.
+  virtual std::string fault() const = 0;
+
+  virtual bool has_room(const Demand& demand) = 0;
+  /// Does whatever could fail. After `ready`, put() takes that message.
+  virtual Offer offer(const Message& message, const Demand& demand) = 0;
+  /// Leaves the message empty.
+  virtual void put(Message& message, const Demand& demand) = 0;
+  /// Ends the stream after what has been put. Needs no credit.
+  virtual void end() = 0;
+
+  /// Asks for a ring when the receiver takes a message or, if `patient`, half of those queued.
+  virtual void arm(bool patient) = 0;
+  /// Messages that have been put and not taken.
+  virtual std::uint64_t queued() = 0;
+
+  /// Appends the numbers, counted from 0 and modulo 2^24, of newly acknowledged messages.
+  virtual void take_acknowledgements(std::vector<std::uint32_t>& numbers) = 0;
+  virtual void arm_for_acknowledgement() = 0;
+
+  virtual void note_drop() = 0;
+  /// With `wake`, rings a sleeping receiver that has asked to follow stalls.
+  virtual void note_stall(const Stall& stall, bool wake) = 0;
+
+  /// Once, after service() has returned false.
+  virtual Remains recover() = 0;
+};
+
+enum class Take : std::uint8_t {
+  message,
+  nothing,
+  exhausted,  ///< A message waits, but this process lacks the descriptors or memory for it.
+  broken,     ///< The sender broke the protocol. Nothing more can be taken.
+};
+
+class InLink {
+ public:
+  virtual ~InLink() = default;
+
+  virtual void attach(std::shared_ptr<Task> task) = 0;
+  /// Returns false once the sender has gone. What it had put can still be taken.
+  virtual bool service() = 0;
+  virtual const std::string& sender() const noexcept = 0;
+  /// Explains `exhausted` and `broken`.
+  virtual std::string fault() const = 0;
+
+  /// Fills an empty message. On an at-least-once link it carries a Receipt.
+  virtual Take take(Message& message) = 0;
+  virtual bool has_message() noexcept = 0;
+  /// Whether the sender has ended the stream. Ask this first, and has_message() second.
+  virtual bool ended() const noexcept = 0;
+  /// Asks for a ring at the next message, or at the end of the stream.
+  virtual void arm() noexcept = 0;
+
+  virtual std::uint64_t dropped() const noexcept = 0;
+  virtual Stall stall() const noexcept = 0;
+};
+
+}  // namespace tailrace::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+// A node's books: all that it has lent and borrowed over local links. Thread-safe. Locks are taken
+// in the order channel, ledger, lender, and then a borrower's or a pool's.
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "memory/block.hpp"
+#include "memory/origin.hpp"
+#include "os/events.hpp"
+#include "os/spin_lock.hpp"
+#include "progress/engine.hpp"
+
+namespace tailrace::detail {
+
+class Borrower;
+class Lender;
+
+class Ledger {
+ public:
+  struct Debtor {
+    std::string label;
+    std::size_t bytes;
+  };
+
+  static std::shared_ptr<Ledger> create(std::shared_ptr<Engine> engine);
+
+  const std::shared_ptr<Engine>& engine() const noexcept { return engine_; }
+  /// Borrowers ring this, when asked to, as they give a loan back.
+  const os::Bell& bell() const noexcept { return bell_; }
+
+  /// A lender stays here, and keeps the ledger alive, until its last loan is back.
+  void add(std::shared_ptr<Lender> lender);
+  void remove(const Lender& lender);
+  std::shared_ptr<Lender> find_lender(std::uint64_t id);
+  void add(const std::shared_ptr<Borrower>& borrower);
+
+  /// Takes in what has been given back. With `arm`, the next return then rings the bell.
+  void collect(bool arm);
+  /// Whether the engine will soon collect anyway, so that no return need ring.
+  bool collecting_soon() const noexcept { return ticking_.load(std::memory_order_relaxed); }
+
+  /// Who has how much: of the pool's buffers, or of all if it is null.
+  std::vector<Debtor> debtors(const BlockOwner* pool);
+  std::size_t bytes_borrowed();
+
+  // One mapping or descriptor for each, however many links it arrives on.
+  std::shared_ptr<Segment> intern_segment(std::uint64_t id, os::Fd memory);
+  std::shared_ptr<const Lease> intern_lease(Lease lease);
+
+ private:
+  void pass_returns_on();
+
+  std::shared_ptr<Engine> engine_;
+  const os::Bell bell_;
+  std::unique_ptr<Task> task_;
+  std::atomic<bool> ticking_{false};
+
+  os::SpinLock lenders_lock_;
+  std::vector<std::shared_ptr<Lender>> lenders_;
+
+  std::mutex borrowed_mutex_;
+  std::vector<std::weak_ptr<Borrower>> borrowers_;
+  std::map<std::uint64_t, std::weak_ptr<Segment>> segments_;
+  std::map<std::uint64_t, std::weak_ptr<const Lease>> leases_;
+};
+
+}  // namespace tailrace::detail

@@ -1,0 +1,211 @@
+// The receiving end of a local link. Nothing that it reads, from the ring or from the socket, is
+// believed before it is checked.
+
+#include "link/local/local_in.hpp"
+
+#include <fmt/core.h>
+
+#include "link/local/borrower.hpp"
+#include "os/kill_point.hpp"
+#include "os/text.hpp"
+
+namespace tailrace::detail {
+namespace {
+
+class LocalIn final : public FlowIn {
+ public:
+  LocalIn(const LinkHost& host, const Hello& hello, std::vector<os::Fd>& descriptors,
+          std::shared_ptr<LinkPage> page, const std::shared_ptr<const os::Bell>& credit_bell)
+      : FlowIn(page->flow, credit_bell, text::printable(hello.name.str())), page_(std::move(page)) {
+    publish_budget(descriptors.back().get());
+    if (hello.at_least_once != 0) {
+      acknowledger_ = std::make_shared<Acknowledger>(
+          std::shared_ptr<NumberRing>(page_, &page_->acknowledgements),
+          page_->flow.acknowledgement_wanted, credit_bell);
+    }
+    borrower_ = Borrower::create(host.ledger, page_,
+                                 {hello.lender, hello.lender, std::move(descriptors[1])},
+                                 os::Bell(std::move(descriptors[3])));
+  }
+  ~LocalIn() override {
+    if (acknowledger_) acknowledger_->close();
+    // Relaxed: the sender reads it after the hang-up.
+    page_->closed_in_order.store(1, std::memory_order_relaxed);
+    borrower_->end();
+  }
+
+  void own(os::Fd socket) { socket_ = std::move(socket); }
+
+  void attach(std::shared_ptr<Task> task) override {
+    task_ = std::move(task);
+    task_->watch(socket_);
+  }
+
+  bool service() override {
+    if (read_socket() == os::Io::no_descriptors) task_->schedule(std::chrono::milliseconds(50));
+    return !hung_up_ && !broken_;
+  }
+
+  std::string fault() const override { return fault_; }
+
+  bool has_message() noexcept override { return broken_ || published(next_slot()); }
+
+  Take take(Message& message) override {
+    const Slot& slot = next_slot();
+    if (broken_) return Take::broken;
+    if (!published(slot)) return Take::nothing;
+    os::kill_point("receive.seen");
+    auto borrow = [&](const SlotLoan& loan, bool writable) {
+      return borrower_->borrow(loan, writable);
+    };
+    try {
+      const auto head = snapshot<SlotHead>(&slot.head);
+      std::size_t in_ring = 1;
+      if (head.more == 0 && (head.form == SlotForm::inlined || has_grant(slot))) {
+        read_part(head, slot, MessageAccess::start(message), borrow);
+      } else {
+        const auto slots = MessageSlots::at(*page_, taken_slots());
+        if (!fetch_grants(slots)) return broken_ ? Take::broken : Take::exhausted;
+        read_slots(slots, message, borrow);
+        in_ring = slots.in_ring;
+      }
+      if (acknowledger_) acknowledger_->attach(message, taken_messages());
+      os::kill_point("receive.borrowed");
+      count_take(in_ring, message.payload_bytes());
+    } catch (const std::exception& error) {
+      MessageAccess::clear(message);
+      fail(error);
+      return Take::broken;
+    }
+    os::kill_point("receive.taken");
+    borrower_->return_unneeded();
+    return Take::message;
+  }
+
+ private:
+  const Slot& next_slot() const noexcept {
+    return page_->ring[taken_slots() % LinkPage::ring_slots];
+  }
+
+  bool published(const Slot& slot) const noexcept {
+    return slot.sequence.load(std::memory_order_acquire) ==
+           static_cast<std::uint32_t>(taken_slots() + 1);  // [slot]
+  }
+
+  bool has_grant(const Slot& slot) const noexcept {
+    return snapshot<SlotHead>(&slot.head).form == SlotForm::lent &&
+           borrower_->knows(snapshot<SlotLoan>(slot.body.data()).grant);
+  }
+
+  /// No loan is taken without its leases. They were sent before the message, so they are queued on
+  /// the socket if the engine has not read them yet.
+  bool fetch_grants(const MessageSlots& slots) {
+    const auto all_known = [&] {
+      for (std::size_t at = 0; at < slots.count; ++at) {
+        const Slot& slot = slots.run[at];
+        if (snapshot<SlotHead>(&slot.head).form == SlotForm::lent && !has_grant(slot)) return false;
+      }
+      return true;
+    };
+    if (all_known()) return true;
+    const bool short_of_descriptors = read_socket() == os::Io::no_descriptors;
+    if (!short_of_descriptors || all_known()) return !broken_;
+    fault_ =
+        os::SystemError(fmt::format("cannot take a buffer from '{}'", sender()), EMFILE).what();
+    return false;
+  }
+
+  os::Io read_socket() {
+    os::Io outcome = os::Io::done;
+    try {
+      for (os::Packet packet; outcome == os::Io::done && !broken_;) {
+        outcome = os::receive_packet(socket_, packet);
+        if (outcome != os::Io::done) break;
+        descriptors_seen_ += packet.descriptors.size();
+        if (!packet.descriptors.empty()) publish_budget(packet.descriptors.back().get());
+        borrower_->apply(packet);
+        os::kill_point("receive.granted");
+      }
+    } catch (const std::exception& error) {
+      fail(error);
+    }
+    hung_up_ = hung_up_ || outcome == os::Io::hung_up;
+    return outcome;
+  }
+
+  /// Descriptors are numbered from the lowest free one, so the newest says how many are in use.
+  /// A quarter of the limit is left to the application, and to other links' senders.
+  void publish_budget(int newest) noexcept {
+    const int limit = os::descriptor_limit();
+    const auto spare = static_cast<std::uint64_t>(std::max(0, limit - limit / 4 - newest));
+    page_->descriptor_budget.store(descriptors_seen_ + spare, std::memory_order_relaxed);
+  }
+
+  void fail(const std::exception& error) {
+    broken_ = true;
+    fault_ = fmt::format("the link from '{}' is broken off: {}", sender(), error.what());
+  }
+
+  std::shared_ptr<LinkPage> page_;
+  std::shared_ptr<Borrower> borrower_;
+  std::shared_ptr<Acknowledger> acknowledger_;
+  bool broken_ = false;
+  bool hung_up_ = false;
+  os::Fd socket_;
+  std::shared_ptr<Task> task_;
+  std::uint64_t descriptors_seen_ = 0;
+  std::string fault_;
+};
+
+Hello check_hello(const LinkHost& host, const EndInfo& end, const os::Packet& packet) {
+  const auto opening = record_of<Opening>(packet);
+  if (opening.type != PacketType::hello) throw ProtocolError("the sender did not say hello");
+  if (opening.version != local_link_version) {
+    throw Error(
+        fmt::format("the sender speaks version {} of the link protocol, and the receiver version "
+                    "{}; build both "
+                    "with the same Tailrace",
+                    opening.version, local_link_version));
+  }
+  const auto hello = record_of<Hello>(packet);
+  expect_descriptors(packet, 4);
+  if (hello.domain.str() != host.domain.name()) {
+    throw Error(fmt::format("the sender is in domain {}, and the receiver in {}",
+                            text::quoted(hello.domain.str()), text::quoted(host.domain.name())));
+  }
+  const auto pattern = static_cast<Pattern>(std::min(hello.pattern, 255U));
+  const std::string why = end.shape.disagreement({pattern, hello.receivers, 0, true});
+  if (!why.empty()) throw Error(why);
+  return hello;
+}
+
+}  // namespace
+
+std::unique_ptr<InLink> make_local_in(const LinkHost& host, const EndInfo& end, os::Fd socket,
+                                      os::Packet& hello) {
+  try {
+    const Hello checked = check_hello(host, end, hello);
+    auto link = std::make_unique<LocalIn>(
+        host, checked, hello.descriptors, map_link_page(hello.descriptors[0]),
+        std::make_shared<const os::Bell>(std::move(hello.descriptors[2])));
+    const Welcome welcome{.window = end.window,
+                          .index = end.shape.index,
+                          .overflow = static_cast<std::uint16_t>(end.overflow),
+                          .follows_stalls = static_cast<std::uint16_t>(end.follows_stalls),
+                          .name = host.name};
+    os::kill_point("connect.answering");
+    // A sender that has hung up already may still have ended its stream, so the link is kept.
+    const os::Io outcome = send_record(socket, welcome, std::array{end.bell->descriptor().get()});
+    if (outcome == os::Io::no_descriptors || outcome == os::Io::again) {
+      throw os::SystemError("cannot pass a descriptor to the sender", ETOOMANYREFS);
+    }
+    os::kill_point("connect.answered");
+    link->own(std::move(socket));
+    return link;
+  } catch (const Error& error) {
+    send_record(socket, Refusal{.why = std::string(error.what())});
+    throw;
+  }
+}
+
+}  // namespace tailrace::detail

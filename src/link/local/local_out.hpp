@@ -1,0 +1,10 @@
+#pragma once
+
+#include "link/rendezvous.hpp"
+
+namespace tailrace::detail {
+
+/// Says hello on a new connection to a receiver. The link opens when the answer comes.
+std::unique_ptr<OutLink> make_local_out(const LinkHost& host, const EndInfo& end, os::Fd socket);
+
+}  // namespace tailrace::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+// How the ends of a channel find each other, whichever starts first.
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "link/link.hpp"
+#include "link/terms.hpp"
+#include "os/domain.hpp"
+#include "os/events.hpp"
+
+namespace tailrace::detail {
+
+class BlockOwner;
+class Ledger;
+
+/// What all of a node's links share.
+struct LinkHost {
+  os::DomainDirectory domain;
+  std::string name;
+  std::shared_ptr<Engine> engine;
+  std::shared_ptr<Ledger> ledger;
+  const BlockOwner* pool = nullptr;  ///< Only ever compared, to tell the node's own buffers.
+};
+
+/// What every end of a channel must agree on, and which of its receivers this end is.
+struct ChannelShape {
+  Pattern pattern = Pattern::push;
+  std::uint32_t receivers = 0;  ///< By-frame only, as is the index.
+  std::uint32_t index = 0;
+  bool sends = false;
+
+  /// Why the two ends cannot share a channel, or "".
+  std::string disagreement(const ChannelShape& other) const;
+};
+
+/// One end of a channel. The callbacks run on any thread, possibly before meet() has returned.
+struct EndInfo {
+  std::string address;
+  ChannelShape shape;
+  bool at_least_once = false;  ///< A sender's choice.
+  std::size_t window = 0;      ///< A receiver's overrides its sender's, unless it is 0.
+  Overflow overflow = Overflow::block;
+  bool follows_stalls = false;
+  std::shared_ptr<const os::Bell> bell{};
+
+  std::function<void(std::unique_ptr<OutLink>)> adopt_out{};
+  std::function<void(std::unique_ptr<InLink>)> adopt_in{};
+  /// A peer came, but no link could be made.
+  std::function<void(Status, std::string)> complain{};
+};
+
+/// An end can be found, and is given links, until it leaves.
+class Rendezvous {
+ public:
+  virtual ~Rendezvous() = default;
+  virtual void leave() noexcept = 0;
+};
+
+/// Picks the kind of link by the address. Throws Error if the address is malformed, or if a living
+/// end disagrees with this one.
+std::shared_ptr<Rendezvous> meet(const LinkHost& host, EndInfo end);
+
+}  // namespace tailrace::detail
