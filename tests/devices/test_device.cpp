@@ -1,0 +1,129 @@
+// Users' devices for the tests of `tailrace run`. The first argument picks one.
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cinttypes>
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <fstream>
+#include <tailrace/tailrace.hpp>
+
+namespace {
+
+using namespace std::chrono_literals;
+using tailrace::Message;
+
+/// Sends `frames` frames, each filled with its own id, once the file `gate` exists.
+struct Count : tailrace::Device {
+  void on_connect() override {
+    if (announces) announce({source});
+  }
+  bool produce() override {
+    if (!gate.empty() && !std::filesystem::exists(gate)) return wait_until(2ms);
+    if (frame == frames) return false;
+    tailrace::Buffer payload = allocate(size.bytes);
+    std::ranges::fill(payload.bytes(), static_cast<std::byte>(frame));
+    send({{.source = source, .frame = frame++}, std::move(payload)});
+    return true;
+  }
+
+  std::uint64_t frames = option<std::uint64_t>("frames");
+  std::uint32_t source = option("id.source", 0U);
+  tailrace::Size size = option("size", tailrace::Size{1000});
+  bool announces = option("announce", true);
+  std::string gate = has_option("gate") ? path_option("gate") : "";
+  std::uint64_t frame = 0;
+};
+
+/// Sends the frames that are listed in `picks` to "picked", and the others to "rest".
+struct Split : tailrace::Device {
+  Split() { no_output(); }
+  void on_message(Message message) override {
+    (std::ranges::count(picks, message[0].header.frame) > 0 ? picked : rest)
+        .send(std::move(message));
+  }
+
+  std::vector<std::uint64_t> picks = option<std::vector<std::uint64_t>>("picks");
+  tailrace::Output picked = output("picked");
+  tailrace::Output rest = output("rest");
+};
+
+/// Forwards the port "keep", and discards the port "skip".
+struct Join : tailrace::Device {
+  Join() {
+    input("keep", [this](Message message) { send(std::move(message)); });
+    input("skip", [](Message) {});
+  }
+};
+
+/// A relay that comes to grief on one frame, every time or only `times` times.
+struct Crash : tailrace::Device {
+  void on_message(Message message) override {
+    if (message[0].header.frame == frame && count_crash()) {
+      if (how == "throw") throw std::runtime_error("cannot digest \x1b[31m this");
+      if (how == "exit") ::_exit(3);
+      while (how == "hang") ::pause();
+      std::raise(how == "kill" ? SIGKILL : SIGABRT);
+    }
+    send(std::move(message));
+  }
+
+  bool count_crash() const {
+    std::ofstream(tally, std::ios::app) << '.';
+    return std::filesystem::file_size(tally) <= times;
+  }
+
+  std::uint64_t frame = option<std::uint64_t>("frame");
+  std::string how = choice_option("how", {"abort", "throw", "exit", "kill", "hang"});
+  std::uint64_t times = option<std::uint64_t>("times", UINT64_MAX);
+  std::string tally = path_option("tally");
+};
+
+/// A relay that writes down which bytes of which memory file hold each payload.
+struct Locate : tailrace::Device {
+  void on_connect() override { log.open(path); }
+  void on_message(Message message) override {
+    for (const tailrace::Part& part : message) {
+      log << part.header.frame << ' ' << part.header.source << ' '
+          << place_of(reinterpret_cast<std::uintptr_t>(part.payload.view().data())) << '\n';
+    }
+    send(std::move(message));
+  }
+  void on_stop() override { log.close(); }
+
+  static std::string place_of(std::uintptr_t address) {
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+      std::uintptr_t from = 0;
+      std::uintptr_t to = 0;
+      std::uint64_t offset = 0;
+      std::uint64_t inode = 0;
+      std::sscanf(line.c_str(), "%" SCNxPTR "-%" SCNxPTR " %*s %" SCNx64 " %*s %" SCNu64, &from,
+                  &to, &offset, &inode);
+      if (inode != 0 && from <= address && address < to) {
+        return std::to_string(inode) + "+" + std::to_string(offset + (address - from));
+      }
+    }
+    throw std::runtime_error("a payload is in private memory");
+  }
+
+  std::string path = path_option("path");
+  std::ofstream log;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  const rlimit no_core_files{0, 0};
+  ::setrlimit(RLIMIT_CORE, &no_core_files);
+  const std::string kind = argc > 1 ? argv[1] : "";
+  if (kind == "count") return tailrace::run<Count>(argc, argv);
+  if (kind == "split") return tailrace::run<Split>(argc, argv);
+  if (kind == "join") return tailrace::run<Join>(argc, argv);
+  if (kind == "crash") return tailrace::run<Crash>(argc, argv);
+  if (kind == "locate") return tailrace::run<Locate>(argc, argv);
+  return 64;
+}
