@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <filesystem>
+#include <set>
 
 #include "device/runtime.hpp"
 #include "os/text.hpp"
@@ -109,10 +110,20 @@ void check_stock_device(const Topology& topology, std::size_t index, Mistakes& m
   }
 }
 
-std::optional<fs::path> file_of(const Topology& topology, const DeviceSpec& device) {
-  const auto path = device.options.find("path");
-  if (device.stock == nullptr || path == device.options.end() || path->second.list) return {};
-  return fs::path(topology.base) / path->second.values.front();
+/// What a stock device's `path` names: for a sink, that may be a file for each replica.
+std::set<fs::path> files_of(const Topology& topology, const DeviceSpec& device) {
+  constexpr std::string_view mark = "{replica}";
+  const auto option = device.options.find("path");
+  if (device.stock == nullptr || option == device.options.end() || option->second.list) return {};
+  std::set<fs::path> files;
+  for (std::uint32_t replica = 0; replica < device.replicas; ++replica) {
+    std::string path = option->second.values.front();
+    while (is_stock(device, "file-sink") && path.find(mark) != std::string::npos) {
+      path.replace(path.find(mark), mark.size(), std::to_string(replica));
+    }
+    files.insert(fs::path(topology.base) / path);
+  }
+  return files;
 }
 
 /// Special files such as /dev/null may be shared.
@@ -121,6 +132,25 @@ bool same_regular_file(const fs::path& a, const fs::path& b) {
   if (fs::exists(a, error)) return fs::is_regular_file(a, error) && fs::equivalent(a, b, error);
   const fs::path full = fs::weakly_canonical(a, error);
   return !error && full == fs::weakly_canonical(b, error);
+}
+
+bool uses(const Topology& topology, const DeviceSpec& device, const fs::path& file) {
+  return std::ranges::any_of(files_of(topology, device),
+                             [&](const fs::path& used) { return same_regular_file(file, used); });
+}
+
+void check_written(const Topology& topology, const DeviceSpec& writer, const fs::path& file,
+                   Mistakes& mistakes) {
+  const Place& place = writer.table.place_of("path");
+  if (same_regular_file(file, topology.path)) mistakes.add(place, "this path is the topology file");
+  for (const DeviceSpec& other : topology.devices) {
+    // Of two writers, the later one is told.
+    const bool writes = is_stock(other, "file-sink");
+    if ((writes && &other >= &writer) || !uses(topology, other, file)) continue;
+    mistakes.add(place, fmt::format("device {} would write {}, which device {} {}",
+                                    text::quoted(writer.name()), text::quoted(file.native()),
+                                    text::quoted(other.name()), writes ? "also writes" : "reads"));
+  }
 }
 
 }  // namespace
@@ -168,27 +198,15 @@ void check_stock_devices(const Topology& topology, Mistakes& mistakes) {
 
 void check_files(const Topology& topology, Mistakes& mistakes) {
   for (const DeviceSpec& writer : topology.devices) {
-    const std::optional<fs::path> written = file_of(topology, writer);
-    if (!written || !is_stock(writer, "file-sink")) continue;
-    if (same_regular_file(*written, topology.path)) {
-      mistakes.add(writer.table.place_of("path"), "this path is the topology file itself");
-    }
-    for (const DeviceSpec& other : topology.devices) {
-      const bool writes = is_stock(other, "file-sink");
-      const std::optional<fs::path> path = file_of(topology, other);
-      if ((writes && &other >= &writer) || !path || !same_regular_file(*written, *path)) continue;
-      mistakes.add(writer.table.place_of("path"),
-                   fmt::format("device {} would write {}, which device {} {}",
-                               text::quoted(writer.name()), text::quoted(written->native()),
-                               text::quoted(other.name()), writes ? "also writes" : "reads"));
-    }
+    if (!is_stock(writer, "file-sink")) continue;
+    for (const fs::path& file : files_of(topology, writer))
+      check_written(topology, writer, file, mistakes);
   }
 }
 
 const DeviceSpec* user_of_file(const Topology& topology, const std::string& path) {
   for (const DeviceSpec& device : topology.devices) {
-    const std::optional<fs::path> used = file_of(topology, device);
-    if (used && same_regular_file(fs::absolute(path), *used)) return &device;
+    if (uses(topology, device, fs::absolute(path))) return &device;
   }
   return nullptr;
 }

@@ -77,10 +77,15 @@ TEST_F(Topology, EachMistakeIsToldOnceWithItsLineAndTheNearestWord) {
       {stock("in", "file-source", "format = 'rdh'; path = './out.tlr'") + store() +
            channel("in", "store"),
        "7: .*which device 'in' reads"},
+      {stock("in", "file-source", "format = 'rdh'; path = '1.raw'") +
+           stock("store", "file-sink", "path = '{replica}.raw'; replicas = 2; overwrite = true") +
+           channel("in", "store"),
+       "7: .*which device 'in' reads"},
       {source + store() + stock("too", "file-sink", "path = 'out.tlr'; overwrite = true") +
            channel("gen", "['store', 'too']", "pattern = 'publish'"),
        "9: .*also writes"}};
   write("out.tlr", "precious");
+  write("1.raw", "precious");
   for (const auto& [topology, expected] : cases) {
     SCOPED_TRACE(topology);
     const Ended checked = check(topology);
