@@ -70,8 +70,7 @@ class Reader {
                           text::suggestion(key.str(), {"device", "channel"}));
       }
     }
-    std::ranges::stable_sort(document.devices, {},
-                             [](const Table& table) { return table.place.line; });
+    std::ranges::sort(document.devices, {}, [](const Table& table) { return table.place.line; });
     return document;
   }
 
@@ -97,7 +96,7 @@ class Reader {
 
  private:
   static toml::table parse_value(const std::string& text) {
-    const toml::table as_typed{{"value", text}};
+    toml::table as_typed{{"value", text}};
     try {
       toml::table parsed = toml::parse("value = " + text);
       return parsed.size() == 1 ? parsed : as_typed;

@@ -1,6 +1,5 @@
 #include "run/mistakes.hpp"
 
-#include <algorithm>
 #include <set>
 
 #include "os/text.hpp"
@@ -17,17 +16,16 @@ void Mistakes::warn(const Place& place, const std::string& text) {
 }
 
 void Mistakes::record(const Place& place, const std::string& text) {
-  entries_.push_back({place.line, text::printable(place.label + ": " + text)});
+  by_line_.emplace(place.line, text::printable(place.label + ": " + text));
 }
 
 std::vector<std::string> Mistakes::take() {
-  std::ranges::stable_sort(entries_, {}, &Entry::line);
   std::set<std::string> seen;
   std::vector<std::string> lines;
-  for (Entry& entry : entries_) {
-    if (seen.insert(entry.text).second) lines.push_back(std::move(entry.text));
+  for (auto& [line, words] : by_line_) {
+    if (seen.insert(words).second) lines.push_back(std::move(words));
   }
-  entries_.clear();
+  by_line_.clear();
   return lines;
 }
 

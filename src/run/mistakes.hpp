@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -25,14 +26,9 @@ class Mistakes {
   std::vector<std::string> take();
 
  private:
-  struct Entry {
-    std::uint32_t line;
-    std::string text;
-  };
-
   void record(const Place& place, const std::string& text);
 
-  std::vector<Entry> entries_;
+  std::multimap<std::uint32_t, std::string> by_line_;
   bool any_ = false;
 };
 
