@@ -165,11 +165,6 @@ void ReceiveEnd::favour_laggards() {
   favour_laggards_ = true;
 }
 
-bool ReceiveEnd::seen_restart() const {
-  const std::lock_guard lock(lock_);
-  return seen_restart_;
-}
-
 ReceiverStats ReceiveEnd::counts() const {
   const std::lock_guard lock(lock_);
   return stats_;

@@ -45,8 +45,6 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   void mute(const std::vector<std::uint64_t>& feeds);
   /// Mostly takes from the sender that is furthest behind, in place of plain turns.
   void favour_laggards();
-  /// Whether an expected sender has come back after a restart.
-  bool seen_restart() const;
   Spinner& spinner() noexcept { return spinner_; }
   Sleepers& sleepers() noexcept { return sleepers_; }
 
@@ -62,7 +60,6 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
     bool expected = false;
     bool gone = false;
     bool ended = false;
-    bool met = false;
     bool muted = false;
     std::size_t links = 0;
     std::uint64_t last_frame = 0;
@@ -97,7 +94,6 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   std::uint64_t next_number_ = 0;
   std::uint32_t senders_to_end_;
   bool no_restarts_ = false;
-  bool seen_restart_ = false;
 };
 
 }  // namespace tailrace::detail

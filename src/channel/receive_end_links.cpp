@@ -48,7 +48,6 @@ void ReceiveEnd::adopt(std::unique_ptr<InLink> link, const std::string& address)
   if (feed == feeds_.end()) {
     feed = feeds_.insert(feed, {.id = number, .address = address, .name = link->sender()});
   }
-  seen_restart_ |= std::exchange(feed->met, true);
   feed->ended = false;
   feed->muted = false;
   feed->last_frame = 0;

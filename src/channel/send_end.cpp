@@ -130,9 +130,17 @@ Result<> SendEnd::wait_for_receivers(std::size_t count, Deadline deadline) {
   });
 }
 
+void SendEnd::begin_ending() {
+  const std::lock_guard lock(lock_);
+  ending_ = true;
+  tending_->schedule();
+  bell_->ring();
+}
+
 Result<> SendEnd::finish(Deadline deadline) {
+  if (inherited()) return Status::closed;
+  begin_ending();
   const Result<> outcome = wait_until(deadline, [&]() -> std::optional<Result<>> {
-    if (!std::exchange(ending_, true)) bell_->ring();
     tend_locked();
     if (router_.end(true)) return Result<>();
     return std::nullopt;

@@ -21,6 +21,8 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   Result<> send(Message& message, Deadline deadline);
   /// Waits for `count` receivers, and for every expected one that has not gone.
   Result<> wait_for_receivers(std::size_t count, Deadline deadline);
+  /// Refuses further messages, and has the engine end the stream as soon as it safely can.
+  void begin_ending();
   Result<> finish(Deadline deadline);
   void close() noexcept override;
   void hang_up() noexcept override;

@@ -111,7 +111,7 @@ bool SendEnd::tend_locked() {
 void SendEnd::tend() {
   const std::lock_guard lock(lock_);
   bool acknowledged = tend_locked();
-  bool waiting = at_least_once_ && !acknowledged;
+  bool waiting = ending_ || (at_least_once_ && !acknowledged);
   for (const auto& lane : router_.lanes()) {
     if (lane->backlog().empty()) continue;
     waiting = true;
@@ -124,6 +124,7 @@ void SendEnd::tend() {
       for (auto& [number, served] : served_) served.outlet.link->arm_for_acknowledgement();
     }
     acknowledged |= tend_locked();
+    if (ending_) router_.end(true);
   } else if (std::exchange(tending_on_bell_, false)) {
     tending_->unwatch(bell_->descriptor());
   }

@@ -19,14 +19,14 @@ auto fields(T& value) {
   if constexpr (std::is_empty_v<Plain>) {
     return std::tuple<>();
   } else if constexpr (std::is_same_v<Plain, Plan>) {
-    auto& [a, b, c, d, e, f, g, h, i, j, k, l] = value;
-    return std::tie(a, b, c, d, e, f, g, h, i, j, k, l);
+    auto& [a, b, c, d, e, f, g, h, i, j, k, l, m] = value;
+    return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m);
   } else if constexpr (std::is_same_v<Plain, PortPlan>) {
     auto& [a, b, c, d, e, f, g] = value;
     return std::tie(a, b, c, d, e, f, g);
   } else if constexpr (std::is_same_v<Plain, Configured>) {
-    auto& [a, b, c, d, e] = value;
-    return std::tie(a, b, c, d, e);
+    auto& [a, b, c, d, e, f] = value;
+    return std::tie(a, b, c, d, e, f);
   } else if constexpr (std::is_same_v<Plain, Failed>) {
     auto& [a, b, c, d] = value;
     return std::tie(a, b, c, d);

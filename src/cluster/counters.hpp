@@ -46,6 +46,8 @@ struct Counters {
 
   /// See Device::resume_frame().
   Counter resume_frame;
+  /// When the replica first began to run, on the steady clock.
+  Counter first_start_ns;
 };
 
 /// Counters in shared memory, all zero at first.

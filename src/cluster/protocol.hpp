@@ -67,8 +67,10 @@ struct Plan {
   std::string base;  ///< The topology's directory, as an absolute path.
   std::size_t memory = 0;
   bool heap = false;
-  bool spin = false;                       ///< False when the host has fewer cores than devices.
-  bool restarted = false;                  ///< An earlier process of this replica said Connected.
+  bool spin = false;       ///< False when the host has fewer cores than devices.
+  bool restarted = false;  ///< An earlier process of this replica said Connected.
+  /// A channel upstream is at-least-once, or a source there may be restarted.
+  bool may_see_repeats = false;
   std::map<std::string, Setting> options;  ///< Tables are flattened to "source.offset".
   std::vector<PortPlan> inputs;
   std::vector<PortPlan> outputs;
@@ -108,6 +110,7 @@ struct Configured {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   bool produces = false;
+  bool builds_frames = false;
   bool needs_sources = false;  ///< It builds frames, and has no list of sources of its own.
 };
 struct Connected {

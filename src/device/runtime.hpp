@@ -16,6 +16,9 @@ std::variant<Configured, Failed> describe_device(const DeviceType& type, const P
 /// Returns the exit status.
 int serve_device(const DeviceType& type, os::Fd line);
 
+/// The line that a supervisor left open for this process; empty if there is none.
+os::Fd inherited_line();
+
 // For the stock devices, from inside a constructor or a hook.
 
 struct Counters;
@@ -29,6 +32,9 @@ bool may_see_repeats(Device& device);
 
 /// The device's `memory`.
 std::size_t memory_of(Device& device);
+
+/// When this replica first began to run, before any restart.
+Clock::time_point first_start_of(Device& device);
 
 /// Tells the user at once, and goes on.
 void warn(Device& device, const std::string& text);

@@ -26,6 +26,15 @@ void add_peers(const DeviceSpec& device, detail::PortPlan& port) {
   }
 }
 
+/// A restarted source starts again with the last frame that it had begun.
+bool can_repeat(const Topology& topology, const ChannelSpec& channel) {
+  const auto feeds_sender = [&](const ChannelSpec& other) {
+    return other.to.device == channel.from.device;
+  };
+  return channel.at_least_once || (topology.devices[channel.from.device].restart &&
+                                   std::ranges::none_of(topology.channels, feeds_sender));
+}
+
 }  // namespace
 
 detail::Plan make_plan(const Topology& topology, std::size_t device, std::uint32_t replica,
@@ -45,6 +54,10 @@ detail::Plan make_plan(const Topology& topology, std::size_t device, std::uint32
   plan.spin = placement.cores >= all_replicas;
   plan.options = spec.options;
   for (const ChannelSpec& channel : topology.channels) {
+    if (can_repeat(topology, channel) && !plan.may_see_repeats) {
+      plan.may_see_repeats =
+          channel.to.device == device || topology.feeds(channel.to.device, device);
+    }
     if (channel.to.device == device) {
       detail::PortPlan& input = plan.inputs.emplace_back(
           port_plan(topology, channel, channel.to.port, placement.threads));

@@ -162,7 +162,7 @@ void check_declared(const Topology& topology, std::size_t device,
   const auto inputs = check_ports(topology, device, &ChannelSpec::to, declared.inputs, mistakes);
   const auto outputs =
       check_ports(topology, device, &ChannelSpec::from, declared.outputs, mistakes);
-  if (spec.replicas > 1 && (declared.needs_sources || is_stock(spec, "builder"))) {
+  if (spec.replicas > 1 && declared.builds_frames) {
     check_frames_stay_whole(topology, device, mistakes);
   }
   if (!topology.all_channels_read) return;

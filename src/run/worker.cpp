@@ -6,7 +6,6 @@
 
 #include "cluster/line.hpp"
 #include "device/runtime.hpp"
-#include "os/identity.hpp"
 #include "os/signals.hpp"
 #include "stock/catalogue.hpp"
 
@@ -74,14 +73,10 @@ bool Worker::any_abandoned() noexcept { return abandoned; }
 int serve_stock_device(const std::string& type, const std::string& name) {
   const std::span<const stock::Entry> catalogue = stock::catalogue();
   const auto entry = std::ranges::find(catalogue, type, &stock::Entry::name);
-  const std::string number = os::environment(detail::line_variable);
-  os::Fd line;
-  if (entry != catalogue.end() && !number.empty()) {
-    int descriptor = -1;
-    detail::parse_option(number, descriptor);
-    line = os::inherit_descriptor(descriptor);
+  os::Fd line = detail::inherited_line();
+  if (entry == catalogue.end() || !line) {
+    throw InputError("a device is started by `tailrace run`, from a topology file");
   }
-  if (!line) throw InputError("a device is started by `tailrace run`, from a topology file");
   os::name_process(name);
   os::survive_failed_writes();
   return detail::serve_device(entry->type, std::move(line));

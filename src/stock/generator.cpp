@@ -51,19 +51,19 @@ class Generator final : public SourceDevice {
 
  private:
   void begin() {
-    start_ = Clock::now();
-    frame_ = first_ = resume_frame();
+    start_ = detail::first_start_of(*this);
+    frame_ = resume_frame();
     if (own_sources().size() > 1 &&
         footprint(size_) > detail::memory_of(*this) / own_sources().size()) {
       warn_of_large_frame(*this, frame_);
     }
   }
 
-  /// Counted from the start, so that one late frame does not delay the rest.
+  /// Counted from the start, so that neither a late frame nor a restart delays the rest.
   Deadline due() const {
     constexpr double longer_than_any_run = 1e9;
     const std::chrono::duration<double> delay(
-        std::min(static_cast<double>(frame_ - first_) / *rate_, longer_than_any_run));
+        std::min(static_cast<double>(frame_) / *rate_, longer_than_any_run));
     return *start_ + std::chrono::duration_cast<Clock::duration>(delay);
   }
 
@@ -74,7 +74,6 @@ class Generator final : public SourceDevice {
   std::optional<double> rate_;
 
   std::optional<Clock::time_point> start_;
-  std::uint64_t first_ = 0;
   std::uint64_t frame_ = 0;
 };
 

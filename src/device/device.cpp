@@ -1,0 +1,152 @@
+// The public Device: options and ports here, and everything that needs a node in its Session.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "device/runtime.hpp"
+#include "device/session.hpp"
+#include "os/text.hpp"
+
+namespace tailrace {
+namespace {
+
+void check_port_name(std::string_view port) {
+  constexpr std::size_t limit = 64;
+  if (!text::is_plain_name(port, limit) || port.find('.') != std::string_view::npos) {
+    throw Error(fmt::format("{} cannot name a port: use up to {} letters, digits, '_' and '-'",
+                            text::quoted(port), limit));
+  }
+}
+
+/// A required key that is absent has usually been misspelt.
+[[noreturn]] void reject_absence(const detail::DeviceContext& context, std::string_view key) {
+  const std::vector<std::string>& asked = context.declared.keys;
+  std::vector<std::string> unasked;
+  for (const auto& [name, setting] : context.plan.options) {
+    if (std::find(asked.begin(), asked.end(), name) == asked.end()) unasked.push_back(name);
+  }
+  const std::string misspelt = text::nearest(key, unasked);
+  if (misspelt.empty()) {
+    throw detail::OptionError(key, fmt::format("the key {} is required", text::quoted(key)));
+  }
+  throw detail::OptionError(misspelt, fmt::format("unknown key {}; did you mean {}?",
+                                                  text::quoted(misspelt), text::quoted(key)));
+}
+
+}  // namespace
+
+void Output::send(Message message) const { context_->session("send()").send(port_, message); }
+
+Device::Device() : context_(&detail::DeviceContext::being_made()) {}
+
+void Device::on_message(Message message) { send(std::move(message)); }
+
+bool Device::has_option(std::string_view key) {
+  std::vector<std::string>& asked = context_->declared.keys;
+  if (std::find(asked.begin(), asked.end(), key) == asked.end()) asked.emplace_back(key);
+  return context_->plan.options.contains(std::string(key));
+}
+
+void Device::read_values(std::string_view key, bool list, const Parser& parse) {
+  if (!has_option(key)) reject_absence(*context_, key);
+  const detail::Setting& setting = context_->plan.options.at(std::string(key));
+  if (setting.list && !list) reject_option(key, "expected one value, not a list");
+  try {
+    for (const std::string& value : setting.values) parse(value);
+  } catch (const InputError& error) {
+    reject_option(key, error.what());
+  }
+}
+
+std::string Device::choice_option(std::string_view key,
+                                  std::initializer_list<std::string_view> words,
+                                  std::string_view fallback) {
+  if (!has_option(key) && !fallback.empty()) return std::string(fallback);
+  const auto given = option<std::string>(key);
+  for (const std::string_view word : words) {
+    if (text::lower_case(word) == text::lower_case(given)) return std::string(word);
+  }
+  reject_option(key, fmt::format("unknown value {}{}", text::quoted(given),
+                                 text::suggestion(given, {words.begin(), words.end()})));
+}
+
+std::string Device::path_option(std::string_view key) {
+  const auto path = option<std::string>(key);
+  if (path.empty() || path.find('\0') != std::string::npos) reject_option(key, "expected a path");
+  return path.front() == '/' ? path : context_->plan.base + "/" + path;
+}
+
+void Device::reject_option(std::string_view key, std::string_view why) const {
+  throw detail::OptionError(key, fmt::format("{}: {}", text::printable(key), why));
+}
+
+void Device::input(std::string_view port, std::function<void(Message)> handler) {
+  check_port_name(port);
+  auto& inputs = context_->declaring("input()").inputs;
+  const auto same = [&](const auto& known) { return known.port == port; };
+  if (port == "in" || std::any_of(inputs.begin(), inputs.end(), same)) {
+    throw Error(fmt::format("the input {} is declared already", text::quoted(port)));
+  }
+  inputs.push_back({std::string(port), std::move(handler)});
+}
+
+Output Device::output(std::string_view port) {
+  check_port_name(port);
+  std::vector<std::string>& outputs = context_->declaring("output()").outputs;
+  const auto index =
+      static_cast<std::size_t>(std::find(outputs.begin(), outputs.end(), port) - outputs.begin());
+  if (index == outputs.size()) outputs.emplace_back(port);
+  return {context_, index};
+}
+
+void Device::no_output() { context_->declaring("no_output()").has_default_output = false; }
+
+void Device::build_frames(FrameOptions options) {
+  context_->declaring("build_frames()").frames = std::move(options);
+}
+
+void Device::announce(std::vector<std::uint32_t> sources) {
+  if (context_->connected != nullptr && context_->connected->started()) {
+    throw Error("announce() must be called before data flows: in on_connect() at the latest");
+  }
+  context_->declared.sources = std::move(sources);
+}
+
+Buffer Device::allocate(std::size_t size) { return context_->session("allocate()").allocate(size); }
+
+void Device::send(Message message) { context_->session("send()").send(0, message); }
+
+bool Device::wait_until(Deadline time) {
+  return context_->session("wait_until()").wait_until(time);
+}
+
+const std::string& Device::name() const { return context_->plan.name; }
+std::uint32_t Device::replica() const { return context_->plan.replica; }
+std::uint32_t Device::replicas() const { return context_->plan.replicas; }
+bool Device::restarted() const { return context_->plan.restarted; }
+
+std::uint64_t Device::resume_frame() const {
+  return context_->session("resume_frame()").resume_frame();
+}
+
+namespace detail {
+
+Counters& counters_of(Device& device) {
+  return DeviceContext::of(device).session("counters_of()").counters();
+}
+
+bool may_see_repeats(Device& device) { return DeviceContext::of(device).plan.may_see_repeats; }
+
+std::size_t memory_of(Device& device) { return DeviceContext::of(device).plan.memory; }
+
+Clock::time_point first_start_of(Device& device) {
+  return Clock::time_point(std::chrono::nanoseconds(counters_of(device).first_start_ns.get()));
+}
+
+void warn(Device& device, const std::string& text) {
+  DeviceContext::of(device).session("warn()").warn(text);
+}
+
+}  // namespace detail
+}  // namespace tailrace

@@ -1,0 +1,128 @@
+#include "device/frame_input.hpp"
+
+#include <algorithm>
+
+#include "channel/node_core.hpp"
+
+namespace tailrace::detail {
+namespace {
+
+constexpr auto shortest_wait = std::chrono::microseconds(200);
+constexpr Clock::duration longest_timeout = std::chrono::hours(24 * 365);
+
+ReceiveEnd& end_of(Receiver& input) {
+  if (!ChannelAccess::end(input)) throw Error("this receiver has been moved from");
+  return *ChannelAccess::end(input);
+}
+
+}  // namespace
+
+FrameInput::FrameInput(Receiver input, FrameOptions options, bool may_repeat)
+    : input_(std::move(input)),
+      end_(end_of(input_)),
+      timeout_(std::clamp<Clock::duration>(options.timeout, shortest_wait, longest_timeout)),
+      read_ahead_(options.read_ahead),
+      may_repeat_(may_repeat),
+      assembler_(std::move(options.sources)) {
+  end_.favour_laggards();
+}
+
+Result<> FrameInput::step(Message& frame, bool arm) {
+  if (!assembler_.has_output() && next_check_ != Clock::time_point::max()) {
+    if (const Clock::time_point now = Clock::now(); now >= next_check_) check(now);
+  }
+  if (!assembler_.has_output()) {
+    steer();
+    Message message;
+    std::uint64_t feed = 0;
+    Result<> taken = end_.take(message, arm, feed);
+    if (taken) {
+      add(std::move(message), feed);
+    } else if (taken.status() == Status::end_of_stream && !assembler_.empty()) {
+      assembler_.close(assembler_.lowest());
+    } else {
+      return taken;
+    }
+  }
+  if (assembler_.has_output()) frame = assembler_.pop();
+  return {};
+}
+
+void FrameInput::add(Message message, std::uint64_t feed) {
+  suppliers_.note(feed, message);
+  assembler_.add(std::move(message), may_repeat_, [&](std::uint64_t frame) {
+    const Clock::time_point now = Clock::now();
+    timers_.emplace(now + timeout_, frame);
+    if (next_check_ == Clock::time_point::max()) next_check_ = now;
+  });
+  while (!timers_.empty() && !assembler_.is_open(timers_.top().second)) timers_.pop();
+  // Payloads are bounded by their owners' pools, but tiny parts cost this process's own memory,
+  // and a link that mixes sources has to be read however far ahead some of them are.
+  constexpr std::size_t least_own_limit = std::size_t{64} << 20U;
+  while (assembler_.own_bytes() / 4 > std::max(read_ahead_, least_own_limit / 4)) {
+    assembler_.close(assembler_.lowest());
+  }
+}
+
+void FrameInput::check(Clock::time_point now) {
+  suppliers_.observe(end_, now);
+  // A stall is dated by the look that finds it, so looks must be frequent beside the timeout.
+  next_check_ = now + timeout_ / 8;
+  while (!timers_.empty()) {
+    const auto [due, frame] = timers_.top();
+    if (!assembler_.is_open(frame)) {
+      timers_.pop();
+      continue;
+    }
+    if (due > now) {
+      next_check_ = std::min(next_check_, due);
+      return;
+    }
+    assembler_.awaited(frame, awaited_);
+    const Suppliers::Verdict verdict = suppliers_.judge(frame, awaited_);
+    const bool excused =
+        verdict.held_back + timeout_ > now && verdict.held_back != Clock::time_point{};
+    if (verdict.queued && !excused && (!muting_ || frame == assembler_.lowest())) {
+      next_check_ = now + shortest_wait;
+      return;
+    }
+    timers_.pop();
+    const bool starved = verdict.starving_since && *verdict.starving_since + timeout_ <= now;
+    if ((excused || verdict.queued) && (!starved || relieve(frame))) {
+      timers_.emplace(excused ? verdict.held_back + timeout_ : now + timeout_ / 8, frame);
+    } else {
+      assembler_.close(frame);
+    }
+  }
+  next_check_ = Clock::time_point::max();
+}
+
+/// A sender whose pool is smaller than its share of a frame waits for memory that this builder
+/// holds. Copying those parts gives it back. Returns false if the frame cannot fit here either.
+bool FrameInput::relieve(std::uint64_t frame) {
+  NodeCore& node = end_.node();
+  if (frame != assembler_.lowest() || node.stats().bytes_lent != 0) return true;
+  std::size_t bytes = 0;
+  for (Part& part : assembler_.parts(frame)) {
+    bytes += part.payload.size() + Extents::grain;
+    if (!node.owns(part.payload))
+      static_cast<void>(node.copy_to_pool(part.payload, Deadline::immediate()));
+  }
+  const auto& parts = assembler_.parts(frame);
+  return bytes <= node.memory() || std::all_of(parts.begin(), parts.end(), [&](const Part& part) {
+           return node.owns(part.payload);
+         });
+}
+
+void FrameInput::steer() {
+  if (!assembler_.empty() && assembler_.held_bytes() >= read_ahead_) {
+    suppliers_.observe(end_, Clock::now());
+    assembler_.awaited(assembler_.lowest(), awaited_);
+    end_.mute(suppliers_.unhelpful(assembler_.lowest(), awaited_));
+    muting_ = true;
+  } else if (std::exchange(muting_, false)) {
+    end_.mute({});
+  }
+}
+
+}  // namespace tailrace::detail

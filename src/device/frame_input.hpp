@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <queue>
+
+#include "device/assembler.hpp"
+#include "device/suppliers.hpp"
+
+namespace tailrace::detail {
+
+/// An Assembler on a channel: it decides which senders to read, and when a frame has waited enough.
+///
+/// Past its read-ahead it reads only senders that could finish its lowest frame, so memory is
+/// bounded and that frame always gets on. A frame's timeout starts afresh whenever a sender that
+/// could supply it is held back, by this builder or by anything else. Not thread-safe.
+class FrameInput {
+ public:
+  FrameInput(Receiver input, FrameOptions options, bool may_repeat);
+
+  /// Takes at most one message, without waiting. A success may leave `frame` empty: call again.
+  /// After would_block with `arm`, sleep on the channel's bell until next_check().
+  Result<> step(Message& frame, bool arm);
+  Clock::time_point next_check() const noexcept { return next_check_; }
+  /// Whether the next step may read other senders than the channel is now set to.
+  bool steering() const noexcept {
+    return muting_ || (!assembler_.empty() && assembler_.held_bytes() >= read_ahead_);
+  }
+
+  ReceiveEnd& end() const noexcept { return end_; }
+  const Assembler& assembler() const noexcept { return assembler_; }
+
+ private:
+  using Timer = std::pair<Clock::time_point, std::uint64_t>;
+
+  void add(Message message, std::uint64_t feed);
+  void check(Clock::time_point now);
+  bool relieve(std::uint64_t frame);
+  void steer();
+
+  Receiver input_;
+  ReceiveEnd& end_;
+  const Clock::duration timeout_;
+  const std::size_t read_ahead_;
+  const bool may_repeat_;
+  Assembler assembler_;
+  Suppliers suppliers_;
+  std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
+  Clock::time_point next_check_ = Clock::time_point::max();
+  bool muting_ = false;
+  std::vector<std::uint32_t> awaited_;
+};
+
+}  // namespace tailrace::detail

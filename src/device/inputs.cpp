@@ -1,0 +1,157 @@
+#include "device/inputs.hpp"
+
+#include <algorithm>
+
+#include "channel/node_core.hpp"
+
+namespace tailrace::detail {
+
+Inputs::Inputs(const std::shared_ptr<NodeCore>& node, const Plan& plan, const Declaration& declared,
+               Counters& counters)
+    : node_(*node), plan_(plan), declared_(declared), counters_(counters), spinner_(node->spin()) {
+  for (const Declaration::Input& input : declared.inputs) {
+    Port port;
+    port.declared = &input;
+    for (const PortPlan& channel : plan.inputs) {
+      if (channel.port != input.port) continue;
+      if (!port.end) port.end = ReceiveEnd::create(node, 0);
+      ChannelShape shape{channel.pattern};
+      if (channel.pattern == Pattern::by_frame)
+        shape = {channel.pattern, plan.replicas, plan.replica};
+      port.end->listen({.address = channel.address,
+                        .shape = shape,
+                        .window = channel.window,
+                        .overflow = channel.overflow,
+                        .follows_stalls = true},
+                       channel.peers);
+      port.repeated = port.repeated && channel.at_least_once;
+    }
+    if (!port.end) continue;
+    events_.watch(port.end->bell().descriptor());
+    ports_.push_back(std::move(port));
+  }
+}
+
+void Inputs::start(const std::vector<std::uint32_t>& announced) {
+  if (!declared_.frames || ports_.empty() || ports_.front().declared->port != "in") return;
+  FrameOptions options = *declared_.frames;
+  if (options.sources.empty()) options.sources = announced;
+  // Upstream may truly have no source, as with an empty file; then no part comes either.
+  if (options.sources.empty()) options.sources = {0};
+  Port& port = ports_.front();
+  port.frames = std::make_unique<FrameInput>(ChannelAccess::wrap(port.end), std::move(options),
+                                             plan_.may_see_repeats);
+}
+
+std::uint64_t Inputs::held() const noexcept {
+  if (ports_.empty() || !ports_.front().frames || ports_.front().repeated) return 0;
+  return ports_.front().frames->assembler().held_messages();
+}
+
+Result<> Inputs::take(Port& port, Message& message, bool arm) {
+  // A message is counted as at risk before it is taken: a crash in between must not hide a loss.
+  const bool ready = port.end->ready(arm);
+  if (ready && !port.repeated) counters_.in_hand.set(held() + 1);
+  std::uint64_t feed = 0;
+  if (port.frames) {
+    const bool due = port.frames->assembler().has_output() || port.frames->steering() ||
+                     Deadline(port.frames->next_check()).passed();
+    if (!ready && !due) return Status::would_block;
+    if (!port.repeated) counters_.in_hand.set(held() + 1);
+    return port.frames->step(message, arm);
+  }
+  return ready ? port.end->take(message, arm, feed) : Status::would_block;
+}
+
+void Inputs::count(Port& port) {
+  const ReceiverStats now = port.end->counts();
+  counters_.messages_in.add(now.messages - port.counted.messages);
+  counters_.bytes_in.add(now.bytes - port.counted.bytes);
+  port.counted = now;
+  if (!port.frames) return;
+  const FrameStats& frames = port.frames->assembler().stats();
+  const FrameStats before = std::exchange(port.counted_frames, frames);
+  counters_.frames_complete.add(frames.complete - before.complete);
+  counters_.frames_incomplete.add(frames.incomplete - before.incomplete);
+  counters_.late_parts.add(frames.late_parts - before.late_parts);
+  counters_.unexpected_parts.add(frames.unexpected_parts - before.unexpected_parts);
+  counters_.repeats.add(frames.repeats - before.repeats);
+}
+
+Inputs::Look Inputs::look(Arrival& arrival, bool arm) {
+  for (std::size_t tries = ports_.size(); tries > 0; --tries) {
+    if (++turn_ >= ports_.size()) turn_ = 0;
+    Port& port = ports_[turn_];
+    if (port.ended) continue;
+    const Result<> outcome = take(port, arrival.message, arm);
+    if (arrival.message.empty()) done();
+    if (outcome.status() == Status::would_block) continue;
+    port.ended = outcome.status() == Status::end_of_stream;
+    if (port.ended) continue;
+    outcome.value();
+    count(port);
+    arrival.port = port.declared;
+    return arrival.message.empty() ? Look::busy : Look::arrived;
+  }
+  const auto ended = [](const Port& port) { return port.ended; };
+  return std::all_of(ports_.begin(), ports_.end(), ended) ? Look::ended : Look::nothing;
+}
+
+void Inputs::done() { counters_.in_hand.set(held()); }
+
+Inputs::Look Inputs::wait(Arrival& arrival) {
+  const Clock::time_point start = Clock::now();
+  Look found = Look::nothing;
+  const auto attempt = [&](bool arm) { return (found = look(arrival, arm)) != Look::nothing; };
+  node_.collect_returns();
+  if (!spinner_.spin(Deadline::never(), 1, [&] { return attempt(false); })) {
+    while (!attempt(true)) {
+      // A device that is idle because its own sender is held back is held back too.
+      StallNotice stall(node_.stalls(), false);
+      if (upstream_stalled()) {
+        stall.before_sleep();
+        stall.before_sleep();
+      }
+      const auto& frames = ports_.front().frames;
+      events_.wait(frames && !ports_.front().ended ? frames->next_check() : Deadline::never());
+    }
+  }
+  counters_.idle_ns.add(std::chrono::nanoseconds(Clock::now() - start).count());
+  return found;
+}
+
+/// Whether a sender is held back now. One that was, for a moment, is passed on as a moment's stall.
+bool Inputs::upstream_stalled() {
+  bool stalled = false;
+  std::uint64_t epochs = 0;
+  for (const Port& port : ports_) {
+    port.end->describe_feeds(feeds_);
+    for (const FeedState& feed : feeds_) {
+      stalled = stalled || feed.absent || feed.stall.active();
+      epochs += feed.stall.epoch;
+    }
+  }
+  if (std::exchange(epochs_seen_, epochs) != epochs && !stalled) {
+    StallNotice(node_.stalls(), false).before_sleep();
+  }
+  return stalled;
+}
+
+std::uint64_t Inputs::lowest_held_up() {
+  std::uint64_t lowest = Stalls::no_frame;
+  for (const Port& port : ports_) {
+    port.end->describe_feeds(feeds_);
+    for (const FeedState& feed : feeds_) {
+      if (feed.absent) return 0;
+      if (feed.queued) lowest = std::min(lowest, feed.last_frame);
+      if (feed.stall.active()) lowest = std::min(lowest, feed.stall.frame);
+    }
+  }
+  return lowest;
+}
+
+void Inputs::close() noexcept {
+  for (const Port& port : ports_) port.end->hang_up();
+}
+
+}  // namespace tailrace::detail

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "cluster/counters.hpp"
+#include "device/declaration.hpp"
+#include "device/frame_input.hpp"
+
+namespace tailrace::detail {
+
+/// A device's input ports, taken in turns. For the device's own thread alone.
+class Inputs {
+ public:
+  struct Arrival {
+    Message message;
+    const Declaration::Input* port = nullptr;
+  };
+  enum class Look : std::uint8_t { arrived, busy, nothing, ended };
+
+  Inputs(const std::shared_ptr<NodeCore>& node, const Plan& plan, const Declaration& declared,
+         Counters& counters);
+
+  /// Puts the frame builder, if there is one, on its port.
+  void start(const std::vector<std::uint32_t>& announced);
+
+  /// Throws Error if a sender is refused or the system runs out.
+  Look look(Arrival& arrival, bool arm);
+  /// The last arrival is no longer this device's to lose.
+  void done();
+  /// Waits for anything but `nothing`.
+  Look wait(Arrival& arrival);
+
+  /// The lowest frame that may still be held up on its way here.
+  std::uint64_t lowest_held_up();
+  bool empty() const noexcept { return ports_.empty(); }
+  void close() noexcept;
+
+ private:
+  struct Port {
+    const Declaration::Input* declared = nullptr;
+    std::shared_ptr<ReceiveEnd> end;
+    std::unique_ptr<FrameInput> frames;
+    bool repeated = true;  ///< Its senders would send everything again after a crash.
+    bool ended = false;
+    ReceiverStats counted;
+    FrameStats counted_frames;
+  };
+
+  Result<> take(Port& port, Message& message, bool arm);
+  void count(Port& port);
+  std::uint64_t held() const noexcept;
+  bool upstream_stalled();
+
+  NodeCore& node_;
+  const Plan& plan_;
+  const Declaration& declared_;
+  Counters& counters_;
+  std::vector<Port> ports_;
+  std::size_t turn_ = 0;
+  Spinner spinner_;
+  os::EventSet events_;
+  std::vector<FeedState> feeds_;
+  std::uint64_t epochs_seen_ = 0;
+};
+
+}  // namespace tailrace::detail

@@ -1,0 +1,57 @@
+#pragma once
+
+// The orders that may come at any moment, as state for the device's thread to look at. They arrive
+// on the engine's thread, possibly before the device has a node. Thread-safe.
+
+#include <atomic>
+#include <mutex>
+#include <set>
+
+#include "channel/node_core.hpp"
+#include "cluster/counters.hpp"
+#include "cluster/tether.hpp"
+
+namespace tailrace::detail {
+
+class StandingOrders {
+ public:
+  StandingOrders(const std::shared_ptr<Engine>& engine, os::Fd line);
+  StandingOrders(const StandingOrders&) = delete;
+  StandingOrders& operator=(const StandingOrders&) = delete;
+  ~StandingOrders() { tether_->stop(); }
+
+  Tether& tether() const noexcept { return *tether_; }
+
+  /// The node's ports are all open: they are told of earlier orders, and of later ones.
+  void apply_to(const std::shared_ptr<NodeCore>& node);
+  /// Without its supervisor, the process exits once these counters have stood still for long.
+  void exit_if_stuck(std::shared_ptr<const CounterPage> page);
+
+  /// Relaxed: the bell orders it for a sleeper, and others only need to see it soon.
+  bool draining() const noexcept { return draining_.load(std::memory_order_relaxed); }
+  /// Rung when draining begins.
+  const os::Bell& bell() const noexcept { return bell_; }
+  bool is_set_aside(const MessageId& message);
+
+ private:
+  void obey(const Order& order);
+  void lose_supervisor();
+  void check_progress();
+  void tell_ports();
+
+  const os::Bell bell_;
+  std::atomic<bool> draining_{false};
+  std::atomic<bool> any_set_aside_{false};
+
+  std::mutex mutex_;
+  std::weak_ptr<NodeCore> node_;
+  std::vector<PeerGone> gone_;  ///< Not yet told to the ports.
+  std::set<MessageId> set_aside_;
+  bool orphaned_ = false;
+  std::shared_ptr<const CounterPage> page_;
+  std::uint64_t progress_ = 0;
+  Clock::time_point progress_seen_{};
+  std::shared_ptr<Tether> tether_;
+};
+
+}  // namespace tailrace::detail

@@ -1,0 +1,217 @@
+#include "device/session.hpp"
+
+#include <algorithm>
+
+#include "message/access.hpp"
+#include "os/kill_point.hpp"
+
+namespace tailrace::detail {
+namespace {
+
+NodeOptions node_options(const Plan& plan) {
+  NodeOptions options{.domain = plan.domain,
+                      .name = plan.name,
+                      .memory = plan.memory,
+                      .pool = plan.heap ? Memory::heap : Memory::shared};
+  if (!plan.spin) options.spin = {};
+  return options;
+}
+
+std::uint64_t nanoseconds_since(Clock::time_point start) {
+  return std::chrono::nanoseconds(Clock::now() - start).count();
+}
+
+}  // namespace
+
+/// Times a wait for credit or memory. A crash meanwhile is not the fault of the message in hand.
+class Session::Blocked {
+ public:
+  explicit Blocked(Counters& counters) : counters_(counters), handling_(counters.handling.get()) {
+    counters_.handling.set(0);
+  }
+  Blocked(const Blocked&) = delete;
+  Blocked& operator=(const Blocked&) = delete;
+  ~Blocked() {
+    counters_.blocked_ns.add(nanoseconds_since(start_));
+    counters_.handling.set(handling_);
+  }
+
+ private:
+  Counters& counters_;
+  const std::uint64_t handling_;
+  const Clock::time_point start_ = Clock::now();
+};
+
+Session::Session(DeviceContext& context, StandingOrders& orders, std::shared_ptr<Engine> engine,
+                 Counters& counters)
+    : context_(context),
+      orders_(orders),
+      counters_(counters),
+      resume_frame_(counters.resume_frame.get()),
+      resume_point_(std::make_shared<ResumePoint>(counters.resume_frame)),
+      node_(std::make_shared<NodeCore>(node_options(context.plan), std::move(engine))),
+      inputs_(node_, context.plan, context.declared, counters),
+      outputs_(context.declared.outputs.size()) {
+  for (const PortPlan& channel : context.plan.outputs) {
+    const auto& ports = context.declared.outputs;
+    ChannelShape shape{channel.pattern};
+    if (channel.pattern == Pattern::by_frame) {
+      shape.receivers = static_cast<std::uint32_t>(channel.peers.size());
+    }
+    Outlet& outlet =
+        outputs_.at(std::find(ports.begin(), ports.end(), channel.port) - ports.begin());
+    outlet.at_least_once = channel.at_least_once;
+    outlet.end = SendEnd::open(node_,
+                               {.address = channel.address,
+                                .shape = shape,
+                                .at_least_once = channel.at_least_once,
+                                .window = SenderOptions{}.window},
+                               channel.peers);
+  }
+  node_->stalls().set_upstream([this] { return inputs_.lowest_held_up(); });
+  drain_events_.watch(orders_.bell().descriptor());
+  orders_.apply_to(node_);
+  context_.connected = this;
+}
+
+Session::~Session() {
+  abort();
+  node_->stalls().set_upstream({});
+  context_.connected = nullptr;
+}
+
+void Session::start(const Start& order) {
+  if (counters_.first_start_ns.get() == 0) {
+    counters_.first_start_ns.set(nanoseconds_since(Clock::time_point{}));
+  }
+  inputs_.start(order.sources);
+  for (const Outlet& outlet : outputs_) {
+    // A restarted device goes on at once: a push channel needs only one of its receivers.
+    if (outlet.end && !context_.plan.restarted) {
+      outlet.end->wait_for_receivers(0, Deadline::never()).value();
+    }
+  }
+  started_ = true;
+}
+
+void Session::run(Device& device) {
+  bool produces = context_.declared.produces;
+  for (Inputs::Arrival arrival;;) {
+    if (produces) {
+      producing_ = true;
+      produces = !orders_.draining() && device.produce();
+      producing_ = false;
+      if (produces && inputs_.empty()) continue;
+    }
+    Inputs::Look found = inputs_.look(arrival, false);
+    if (found == Inputs::Look::nothing && !produces) found = inputs_.wait(arrival);
+    if (found == Inputs::Look::arrived) handle(arrival);
+    if (found == Inputs::Look::ended && !produces) return;
+  }
+}
+
+void Session::handle(Inputs::Arrival& arrival) {
+  Message message = std::move(arrival.message);
+  const MessageId id{message[0].header.source, message[0].header.frame, message[0].header.index};
+  if (MessageAccess::has_receipts(message)) {
+    if (orders_.is_set_aside(id)) return counters_.set_aside.add();
+    receipts_ = MessageAccess::receipts(message);
+    counters_.handling_source.set(id.source);
+    counters_.handling_frame.set(id.frame);
+    counters_.handling_index.set(id.index);
+    counters_.handling.set(1);
+  }
+  os::kill_point("device.handling");
+  arrival.port->handler(std::move(message));
+  os::kill_point("device.handled");
+  counters_.handling.set(0);
+  inputs_.done();
+  receipts_.clear();
+}
+
+/// Ties the message to whatever must not be forgotten until it is safe.
+void Session::cover(Message& message, const Outlet& outlet) {
+  if (producing_ && outlet.at_least_once) {
+    MessageAccess::receipts(message).push_back(resume_point_->hold(message[0].header.frame));
+  } else if (producing_ && std::none_of(outputs_.begin(), outputs_.end(),
+                                        [](const Outlet& other) { return other.at_least_once; })) {
+    counters_.resume_frame.set(message[0].header.frame);
+  }
+  if (receipts_.empty() || !outlet.at_least_once) return;
+  Receipts& carried = MessageAccess::receipts(message);
+  if (carried != receipts_) carried.insert(carried.end(), receipts_.begin(), receipts_.end());
+}
+
+void Session::send(std::size_t port, Message& message) {
+  if (!started_ || finished_) {
+    throw Error("send() can only be called from produce(), a message's handler or on_drain()");
+  }
+  if (message.empty()) throw Error("a message has no parts; was it sent already?");
+  Outlet& outlet = outputs_[port];
+  if (!outlet.end) return counters_.unconnected.add();
+  cover(message, outlet);
+  Result<> sent = outlet.end->send(message, Deadline::immediate());
+  if (sent.status() == Status::would_block) {
+    const Blocked blocked(counters_);
+    sent = outlet.end->send(message, Deadline::never());
+  }
+  sent.value();
+  count(outlet);
+}
+
+void Session::count(Outlet& outlet) {
+  const SenderStats now = outlet.end->counts();
+  const SenderStats before = std::exchange(outlet.counted, now);
+  counters_.messages_out.add(now.messages - before.messages);
+  counters_.bytes_out.add(now.bytes - before.bytes);
+  counters_.dropped.add(now.dropped - before.dropped);
+  counters_.lost.add(now.undelivered - before.undelivered);
+  const std::uint64_t copied = node_->bytes_copied();
+  counters_.bytes_copied.add(copied - std::exchange(copied_counted_, copied));
+}
+
+Buffer Session::allocate(std::size_t size) {
+  Result<Buffer> buffer = node_->allocate(size, Deadline::immediate());
+  if (buffer.status() != Status::would_block) return std::move(buffer).value();
+  const Blocked blocked(counters_);
+  constexpr auto long_enough_to_mention = std::chrono::seconds(10);
+  buffer = node_->allocate(size, long_enough_to_mention);
+  if (buffer.status() == Status::timeout) {
+    warn("still waiting for memory: " + buffer.reason());
+    buffer = node_->allocate(size, Deadline::never());
+  }
+  return std::move(buffer).value();
+}
+
+bool Session::wait_until(Deadline time) {
+  const Clock::time_point start = Clock::now();
+  while (!orders_.draining() && !time.passed()) drain_events_.wait(time);
+  counters_.idle_ns.add(nanoseconds_since(start));
+  return !orders_.draining();
+}
+
+void Session::finish() {
+  finished_ = true;
+  const Blocked blocked(counters_);
+  // All ports end first, or a device downstream could wait on one while this waits on another.
+  for (const Outlet& outlet : outputs_) {
+    if (outlet.end) outlet.end->begin_ending();
+  }
+  for (Outlet& outlet : outputs_) {
+    if (!outlet.end) continue;
+    outlet.end->finish(Deadline::never()).value();
+    count(outlet);
+  }
+}
+
+void Session::abort() noexcept {
+  resume_point_->freeze();
+  inputs_.close();
+  node_->close(false);
+  for (Outlet& outlet : outputs_) {
+    // What an at-least-once channel still held will come again from upstream.
+    if (outlet.end && !outlet.at_least_once) count(outlet);
+  }
+}
+
+}  // namespace tailrace::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+// A connected device: its node and ports, and the loop that drives it. For the device's own thread
+// alone.
+
+#include "channel/send_end.hpp"
+#include "device/inputs.hpp"
+#include "device/orders.hpp"
+#include "device/resume_point.hpp"
+
+namespace tailrace::detail {
+
+class Session {
+ public:
+  Session(DeviceContext& context, StandingOrders& orders, std::shared_ptr<Engine> engine,
+          Counters& counters);
+  Session(const Session&) = delete;
+  Session& operator=(const Session&) = delete;
+  ~Session();
+
+  /// Waits for the receivers.
+  void start(const Start& order);
+  /// Until the device has nothing more to produce, and its inputs have ended.
+  void run(Device& device);
+  /// Ends every stream, and waits until all that was sent has been delivered.
+  void finish();
+  /// Hangs up, so that nothing still in hand is acknowledged as it is destroyed.
+  void abort() noexcept;
+
+  void send(std::size_t port, Message& message);
+  Buffer allocate(std::size_t size);
+  bool wait_until(Deadline time);
+  void warn(const std::string& text) { orders_.tether().send(Warning{text}); }
+  bool started() const noexcept { return started_; }
+  std::uint64_t resume_frame() const noexcept { return resume_frame_; }
+  Counters& counters() const noexcept { return counters_; }
+
+ private:
+  struct Outlet {
+    std::shared_ptr<SendEnd> end;
+    bool at_least_once = false;
+    SenderStats counted;
+  };
+  class Blocked;
+
+  void handle(Inputs::Arrival& arrival);
+  void cover(Message& message, const Outlet& outlet);
+  void count(Outlet& outlet);
+
+  DeviceContext& context_;
+  StandingOrders& orders_;
+  Counters& counters_;
+  const std::uint64_t resume_frame_;
+  const std::shared_ptr<ResumePoint> resume_point_;
+  const std::shared_ptr<NodeCore> node_;
+  Inputs inputs_;
+  std::vector<Outlet> outputs_;
+  os::EventSet drain_events_;
+  /// Those of the message being handled. Whatever is sent meanwhile carries them.
+  Receipts receipts_;
+  std::uint64_t copied_counted_ = 0;
+  bool started_ = false;
+  bool producing_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace tailrace::detail
