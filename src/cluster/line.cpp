@@ -65,7 +65,8 @@ std::optional<std::string> Line::receive_text() {
     }
     incoming_ += bytes.substr(1);
     if (bytes[0] == last_piece) {
-      attachment_ = packet.descriptors.empty() ? os::Fd() : std::move(packet.descriptors[0]);
+      // It stays until it is taken, which may be after later orders have been read.
+      if (!packet.descriptors.empty()) attachment_ = std::move(packet.descriptors[0]);
       return std::exchange(incoming_, {});
     }
   }

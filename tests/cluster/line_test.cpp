@@ -31,6 +31,7 @@ TEST_F(LineTest, CarriesAPlanWithItsCounters) {
   const CounterPage page;
   page.counters().lost.set(7);
   supervisor.send(Configure{plan}, page.descriptor().get());
+  supervisor.send(Drain{});
 
   const Plan got = std::get<Configure>(device.receive_order().value()).plan;
   EXPECT_EQ(got.name, "builder/1");
@@ -39,6 +40,7 @@ TEST_F(LineTest, CarriesAPlanWithItsCounters) {
   EXPECT_THAT(got.options.at("sources").values, testing::ElementsAre("1", "2"));
   EXPECT_EQ(got.inputs.at(0).overflow, Overflow::drop_newest);
   EXPECT_THAT(got.inputs.at(0).peers, testing::ElementsAre("a/0"));
+  EXPECT_TRUE(std::holds_alternative<Drain>(device.receive_order().value()));
   EXPECT_EQ(CounterPage(device.take_attachment()).counters().lost.get(), 7U);
   EXPECT_FALSE(device.receive_order());
 }

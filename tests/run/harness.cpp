@@ -26,7 +26,7 @@ std::string lines(std::string keys) {
   for (auto at = keys.find("; "); at != std::string::npos; at = keys.find("; ")) {
     keys.replace(at, 2, "\n");
   }
-  return keys.empty() ? "" : keys + "\n";
+  return keys.empty() || keys.ends_with('\n') ? keys : keys + "\n";
 }
 
 Words joined(Words first, const Words& second) {
