@@ -14,9 +14,10 @@ std::size_t footprint(std::size_t size) {
 }
 
 void warn_of_large_frame(Device& source, std::uint64_t frame) {
-  detail::warn(source, fmt::format("frame {} is larger than this device's `memory` of {}, so a "
-                                   "builder on this host cannot hold it whole; raise `memory`",
-                                   frame, text::bytes(detail::memory_of(source))));
+  detail::warn(source,
+               fmt::format("frame {} is larger than this device's `memory` of {}, so a builder on "
+                           "this host would have to wait and then copy it; raise `memory`",
+                           frame, text::bytes(detail::memory_of(source))));
 }
 
 void fail_to_fit(Device& device, std::uint64_t frame, std::uint64_t needed) {

@@ -51,7 +51,8 @@ void SourceDevice::read_described_records(formats::Layout& layout) {
   const bool has_length = has_field("length");
   const bool has_source = has_field("source");
   if (!has_field("frame")) {
-    reject_option("frame", R"(records need one, as in frame = { offset = 8, type = "u64be" })");
+    reject_option("frame.offset",
+                  R"(records need a field, as in frame = { offset = 8, type = "u64be" })");
   }
   layout.frame = field_option("frame");
   if (has_source) layout.source = field_option("source");

@@ -90,7 +90,7 @@ TEST_F(StockDevice, AFileSourceRefusesAnImpossibleFormat) {
       {rdh + Options{{"source", "fe"}}, "source", "fee"},
       {rdh + Options{{"frame_length", "0"}}, "frame_length", "at least 1"},
       {rdh + Options{{"first_frame", "4294967296"}}, "first_frame", "orbit"},
-      {rdh + Options{{"format", "records"}}, "frame", "offset = 8"},
+      {rdh + Options{{"format", "records"}}, "frame.offset", "offset = 8"},
       {records + Options{{"source", "link"}}, "source", "expected a field"},
       {records + Options{{"frame.type", "u64"}}, "frame.type", "u64"},
       {records + Options{{"frame.shift", "64"}}, "frame.shift", "only 64 bits"},
