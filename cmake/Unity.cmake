@@ -29,5 +29,7 @@ function(tailrace_unify directory)
 endfunction()
 
 if(TAILRACE_UNITY)
+  # GCC takes a source file that is included for a header, where file-local types would be a fault.
+  add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
   cmake_language(DEFER CALL tailrace_unify "${PROJECT_SOURCE_DIR}")
 endif()

@@ -3,6 +3,7 @@
 
 library_packages=(cmake ninja-build pkg-config libfmt-dev nlohmann-json3-dev libzstd-dev liblz4-dev
   libxxhash-dev libtomlplusplus-dev libcli11-dev)
+clang_packages=(clang-19 libclang-rt-19-dev)
 test_library_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
 peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceoryx-hoofs-dev
   libzmq3-dev)
@@ -10,7 +11,7 @@ peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceory
 build_packages=(g++ ccache "${library_packages[@]}")
 test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux)
 bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin mpich iceoryx)
-fuzz_packages=("${build_packages[@]}" clang-19 libclang-rt-19-dev)
+fuzz_packages=("${build_packages[@]}" "${clang_packages[@]}")
 format_packages=(clang-format-19)
 # clang-tidy parses the tests and the benchmarks too, so it needs their headers.
 lint_packages=("${build_packages[@]}" "${test_library_packages[@]}" "${peer_library_packages[@]}"
