@@ -30,3 +30,4 @@ target_link_libraries(test_device PRIVATE tailrace)
 add_dependencies(test_run tailrace_cli test_device)
 set_property(SOURCE run/harness.cpp PROPERTY COMPILE_DEFINITIONS
   TAILRACE_PROGRAM="$<TARGET_FILE:tailrace_cli>" TEST_DEVICE="$<TARGET_FILE:test_device>")
+add_subdirectory(chaos)
