@@ -8,6 +8,9 @@ add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-con
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports impossible overlaps inside std::string's operator+ (GCC bug 105329).
   add_compile_options(-Wno-restrict)
+else()
+  # Clang blames callers of std::stable_sort for what libstdc++ 12 uses inside it.
+  add_compile_options(-Wno-deprecated-declarations)
 endif()
 if(TAILRACE_WERROR)
   add_compile_options(-Werror)
