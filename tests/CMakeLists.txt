@@ -16,7 +16,7 @@ function(tailrace_test folder)
     PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
 
-foreach(folder os memory message progress link cluster channel device formats stock run)
+foreach(folder os memory message progress link cluster channel device formats stock run crash)
   tailrace_sources(sources ${folder})
   if(sources)
     tailrace_test(${folder})
