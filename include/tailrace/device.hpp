@@ -71,7 +71,7 @@ class Device {
   }
   template <class T>
   T option(std::string_view key, T fallback) {
-    return has_option(key) ? option<T>(key) : fallback;
+    return has_option(key) ? option<T>(key) : std::move(fallback);
   }
   template <class Rep, class Period>
   std::chrono::nanoseconds option(std::string_view key, std::chrono::duration<Rep, Period> span) {

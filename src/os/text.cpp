@@ -88,11 +88,11 @@ std::string nearest(std::string_view word, const std::vector<std::string>& candi
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates) {
   if (candidates.empty()) return "";
   const std::string best = nearest(word, candidates);
-  if (!best.empty()) return "; did you mean " + quoted(best) + "?";
+  if (!best.empty()) return "; did you mean " + text::quoted(best) + "?";
   constexpr std::size_t most_listed = 20;
   std::string list = "; the choices are ";
   for (std::size_t i = 0; i < std::min(candidates.size(), most_listed); ++i) {
-    list += (i == 0 ? "" : ", ") + quoted(candidates[i]);
+    list += (i == 0 ? "" : ", ") + text::quoted(candidates[i]);
   }
   return candidates.size() > most_listed ? list + " and more" : list;
 }
