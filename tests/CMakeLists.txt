@@ -24,10 +24,10 @@ foreach(folder os memory message progress link cluster channel device formats st
 endforeach()
 
 # The tests of run/ drive the real program, with users' devices as well as the stock ones.
-add_executable(test_device devices/test_device.cpp)
-set_target_properties(test_device PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(test_device PRIVATE tailrace)
-add_dependencies(test_run tailrace_cli test_device)
+add_executable(user_device devices/user_device.cpp)
+set_target_properties(user_device PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(user_device PRIVATE tailrace)
+add_dependencies(test_run tailrace_cli user_device)
 set_property(SOURCE run/harness.cpp PROPERTY COMPILE_DEFINITIONS
-  TAILRACE_PROGRAM="$<TARGET_FILE:tailrace_cli>" TEST_DEVICE="$<TARGET_FILE:test_device>")
+  TAILRACE_PROGRAM="$<TARGET_FILE:tailrace_cli>" USER_DEVICE="$<TARGET_FILE:user_device>")
 add_subdirectory(chaos)

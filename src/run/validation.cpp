@@ -70,43 +70,32 @@ void check_frames_stay_whole(const Topology& topology, std::size_t device, Mista
   }
 }
 
-/// The option that is probably a misspelling of a required key which is absent, or "".
-std::string misspelling_of(const std::string& required, const DeviceSpec& device) {
-  std::vector<std::string> written;
-  for (const auto& [key, setting] : device.options) {
-    if (keys_overlap(key, required)) return "";
-    written.push_back(key);
-  }
-  return required.empty() ? "" : text::nearest(required, written);
-}
-
-/// A constructor stops at its first complaint. To hear the next, this mends or drops the option at
-/// fault and asks again.
+/// A constructor stops at its first complaint. To hear the next, this drops the option at fault, or
+/// gives it the name that was meant, and asks again.
 void check_stock_device(const Topology& topology, std::size_t index, Mistakes& mistakes) {
-  DeviceSpec device = topology.devices[index];
+  const DeviceSpec& device = topology.devices[index];
   detail::Plan plan = make_plan(topology, index, 0, {});
-  std::vector<std::string> reported;
+  std::vector<std::string> dropped;
+  std::set<std::string> mended;
   for (;;) {
-    plan.options = device.options;
     auto answer = detail::describe_device(device.stock->type, plan);
     if (auto* declared = std::get_if<detail::Configured>(&answer)) {
-      declared->keys.insert(declared->keys.end(), reported.begin(), reported.end());
+      declared->keys.insert(declared->keys.end(), dropped.begin(), dropped.end());
       return check_declared(topology, index, *declared, mistakes);
     }
     const auto& failed = std::get<detail::Failed>(answer);
-    const auto same = [&](const std::string& key) { return keys_overlap(key, failed.key); };
-    // With an option dropped, one that seems to be missing may only be its alternative.
-    const bool knock_on = !reported.empty() && !device.options.contains(failed.key) &&
-                          misspelling_of(failed.key, device).empty();
-    if (knock_on || std::ranges::any_of(reported, same)) return;
-    note_refusal(device, failed, mistakes);
-    reported.push_back(failed.key);
-    if (const std::string typed = misspelling_of(failed.key, device); !typed.empty()) {
-      device.options[failed.key] = device.options.extract(typed).mapped();
-      reported.push_back(typed);
-    } else if (device.options.erase(failed.key) == 0) {
-      return;
+    if (mended.contains(failed.key)) return;
+    if (plan.options.erase(failed.key) != 0) {
+      note_refusal(device, failed, mistakes);
+      dropped.push_back(failed.key);
+      continue;
     }
+    // With an option dropped, one that seems to be missing may only be its alternative.
+    if (dropped.empty()) return note_refusal(device, failed, mistakes);
+    if (contains(dropped, failed.key) || text::nearest(failed.key, {dropped.back()}).empty())
+      return;
+    plan.options[failed.key] = device.options.at(dropped.back());
+    mended.insert(failed.key);
   }
 }
 
@@ -182,12 +171,8 @@ void check_declared(const Topology& topology, std::size_t device,
 }
 
 void note_refusal(const DeviceSpec& device, const detail::Failed& failed, Mistakes& mistakes) {
-  const std::string text = "device " + text::quoted(device.name()) + ": " + failed.text;
-  const std::string typed = misspelling_of(failed.key, device);
-  if (typed.empty()) return mistakes.add(device.table.place_of(failed.key), text);
-  mistakes.add(device.table.place_of(typed),
-               fmt::format("{}; did you mean {} for {}?", text, text::quoted(failed.key),
-                           text::quoted(typed)));
+  mistakes.add(device.table.place_of(failed.key),
+               "device " + text::quoted(device.name()) + ": " + failed.text);
 }
 
 void check_stock_devices(const Topology& topology, Mistakes& mistakes) {

@@ -96,7 +96,7 @@ std::string stock(const std::string& name, const std::string& type, const std::s
 }
 
 std::string custom(const std::string& name, const std::string& kind, const std::string& keys) {
-  return fmt::format("[device.{}]\ncommand = ['{}', '{}']\n{}", name, TEST_DEVICE, kind,
+  return fmt::format("[device.{}]\ncommand = ['{}', '{}']\n{}", name, USER_DEVICE, kind,
                      lines(keys));
 }
 

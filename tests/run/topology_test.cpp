@@ -104,6 +104,13 @@ TEST_F(Topology, AllMistakesComeAtOnceAndNothingStarts) {
   EXPECT_FALSE(exists("out.tlr"));
 }
 
+TEST_F(Topology, AMisspeltRequiredKeyHidesNoOtherMistake) {
+  const Ended ended =
+      check(stock("in", "file-source", "formt = 'rdh'; pth = 't.toml'; replica = 2"));
+  EXPECT_EQ(ended.status, 2);
+  EXPECT_THAT(ended.err, ContainsRegex(":3: .*'format'.*:4: .*'path'.*:5: .*'replicas'"));
+}
+
 TEST_F(Topology, WindowsTextAndEverySpellingOfASizeWork) {
   for (const std::string size : {"'64KiB'", "'64 kib'", "65536", "65_536", "'65536'"}) {
     std::string saved = "\xEF\xBB\xBF";
