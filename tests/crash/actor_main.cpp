@@ -198,12 +198,6 @@ class Player {
       ::getrlimit(RLIMIT_NOFILE, &limit);
       limit.rlim_cur = words.number(1);
       if (::setrlimit(RLIMIT_NOFILE, &limit) != 0) os::fail("cannot set the limit");
-    } else if (verb == "hog") {  // Takes every free descriptor.
-      while (os::Fd fd = os::Fd::open([] { return ::dup(STDERR_FILENO); })) {
-        hogged_.push_back(std::move(fd));
-      }
-    } else if (verb == "unhog") {
-      hogged_.clear();
     } else if (verb == "become") {  // USER
       if (::setuid(static_cast<uid_t>(words.number(1))) != 0) os::fail("cannot change user");
     } else if (verb == "intrude") {  // PATH
@@ -360,7 +354,6 @@ class Player {
   Node node_;
   std::map<std::string, Sender> senders_;
   std::map<std::string, Receiver> receivers_;
-  std::vector<os::Fd> hogged_;
   std::vector<pid_t> children_;
 
   std::mutex mutex_;
