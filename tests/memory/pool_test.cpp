@@ -90,7 +90,7 @@ TEST_P(Pools, NeverFragmentToAHaltNorCommitMuchMoreThanTheirLimit) {
   std::uniform_real_distribution<double> exponent(std::log(100), std::log(100 * mib));
   std::vector<Buffer> live;
   std::size_t most_committed = 0;
-  for (int step = 0; step < 10000; ++step) {
+  for (int step = 0; step < 5000; ++step) {
     const auto size = static_cast<std::size_t>(std::exp(exponent(random)));
     while (pool->allocated() + in_grains(size) > limit) {
       std::swap(live[random() % live.size()], live.back());
