@@ -92,7 +92,7 @@ void intrude(const std::string& path) {
   const os::Fd file = os::Fd::open([&] { return ::open(path.c_str(), O_PATH); });
   const os::Fd socket = os::Fd::open([] { return ::socket(AF_UNIX, SOCK_SEQPACKET, 0); });
   sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
-  fmt::format_to(address.sun_path, "/proc/self/fd/{}", file.get());
+  fmt::format("/proc/self/fd/{}", file.get()).copy(address.sun_path, sizeof address.sun_path - 1);
   if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) {
     os::fail("cannot connect");
   }

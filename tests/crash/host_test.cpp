@@ -161,7 +161,15 @@ TEST_F(Fork, TheChildDoesNotHideItsParentsDeath) {
 }
 
 // ThreadSanitizer cannot follow a thread that is started after a fork.
-#ifndef __SANITIZE_THREAD__
+#if defined(__SANITIZE_THREAD__)
+#define THREADS_ARE_WATCHED
+#elif defined(__has_feature)
+#if __has_feature(thread_sanitizer)
+#define THREADS_ARE_WATCHED
+#endif
+#endif
+
+#ifndef THREADS_ARE_WATCHED
 
 TEST_F(Fork, TheChildCanMakeItsOwnNode) {
   parent.run("fork; new-node; push b; await b 1; send b 7 1; close b; exit");

@@ -21,9 +21,9 @@ struct Death {
   int pass;
 
   friend std::ostream& operator<<(std::ostream& out, const Death& death) {
-    std::string point = death.point;
-    std::replace(point.begin(), point.end(), '.', '_');
-    return out << role_names.at(death.role) << "_at_" << point << "_" << death.pass;
+    std::string step = death.point;
+    std::replace(step.begin(), step.end(), '.', '_');
+    return out << role_names.at(death.role) << "_at_" << step << "_" << death.pass;
   }
 };
 
