@@ -19,6 +19,7 @@ class Deadline {
   Deadline(std::chrono::duration<Rep, Period> wait) noexcept : time_(Clock::time_point::max()) {
     // A longer wait, such as hours::max(), would overflow the clock.
     constexpr std::chrono::duration<double> century{100 * 365 * 86400.0};
+    if (wait < wait.zero()) wait = wait.zero();
     if (wait < century) time_ = Clock::now() + std::chrono::ceil<Clock::duration>(wait);
   }
 

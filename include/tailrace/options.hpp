@@ -19,18 +19,13 @@ namespace detail {
 
 // Each reads the whole of an option's text, or throws InputError saying what was expected.
 void parse_option(std::string_view text, bool& value);
+void parse_option(std::string_view text, float& value);
 void parse_option(std::string_view text, double& value);
 void parse_option(std::string_view text, std::string& value);
 void parse_option(std::string_view text, Size& value);
 void parse_option(std::string_view text, std::chrono::nanoseconds& value);
 std::int64_t parse_signed(std::string_view text, std::int64_t low, std::int64_t high);
 std::uint64_t parse_unsigned(std::string_view text, std::uint64_t high);
-
-inline void parse_option(std::string_view text, float& value) {
-  double wide = 0;
-  parse_option(text, wide);
-  value = static_cast<float>(wide);
-}
 
 template <std::integral T>
 void parse_option(std::string_view text, T& value) {

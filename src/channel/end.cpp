@@ -26,6 +26,7 @@ int End::descriptor() {
     events.watch(bell_->descriptor());
     level_ = std::move(events);
     level_is_low_ = true;
+    express_ = false;
     reset_level();
   }
   return level_->descriptor().get();
@@ -50,6 +51,7 @@ void End::join(EndInfo info) {
 void End::leave() noexcept {
   std::unique_lock lock(lock_);
   closed_ = true;
+  express_ = false;
   const auto all = std::move(rendezvous_);
   lock.unlock();
   for (const auto& rendezvous : all) rendezvous->leave();
@@ -58,6 +60,7 @@ void End::leave() noexcept {
 void End::complain(Status status, std::string reason) {
   constexpr std::size_t most_kept = 1024;
   if (complaints_.size() < most_kept) complaints_.emplace_back(status, std::move(reason));
+  express_ = false;
   bell_->ring();
 }
 

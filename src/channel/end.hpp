@@ -16,6 +16,19 @@
 
 namespace tailrace::detail {
 
+/// A flag that may be read without a lock to steer a guess. Relaxed: it orders nothing.
+class Hint {
+ public:
+  Hint& operator=(bool value) noexcept {
+    value_.store(value, std::memory_order_relaxed);
+    return *this;
+  }
+  operator bool() const noexcept { return value_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<bool> value_{false};
+};
+
 class End {
  public:
   End(const End&) = delete;
@@ -56,6 +69,7 @@ class End {
   void update_descriptor() {
     if (level_) reset_level();
   }
+  bool has_descriptor() const noexcept { return level_.has_value(); }
   /// Locked. Queues a failure for some later call to report, once.
   void complain(Status status, std::string reason);
   Result<> next_complaint();
@@ -67,6 +81,9 @@ class End {
 
   mutable os::SpinLock lock_;
   bool closed_ = false;
+  /// Whether a call may go straight to the end's only link. Anything out of the ordinary clears
+  /// it, and the next message that takes the long way sets it again.
+  Hint express_;
   std::deque<Result<>> complaints_;
 
  private:
@@ -77,6 +94,9 @@ class End {
   bool level_is_low_ = false;
   std::vector<std::shared_ptr<Rendezvous>> rendezvous_;
 };
+
+/// Whether this thread has sent anything since it last waited to receive.
+constinit inline thread_local bool sent_since_waiting = false;
 
 /// The library's way into the public handles.
 struct ChannelAccess {

@@ -29,7 +29,9 @@ Sender::~Sender() {
 
 Result<> Sender::send(Message&& message, Deadline deadline) {
   if (!end_) return Status::closed;
-  return end_->send(message, deadline);
+  Result<> sent = end_->send(message, deadline);
+  if (!sent && sent.status() == detail::expiry_of(deadline)) end_->note_turned_away();
+  return sent;
 }
 
 Result<> Sender::wait_for_receivers(std::size_t count, Deadline deadline) {
@@ -58,8 +60,13 @@ Receiver::~Receiver() {
 }
 
 Result<Message> Receiver::receive(Deadline deadline) {
-  if (!end_) return Result<>(Status::closed);
-  return end_->receive(deadline);
+  Result<Message> result;
+  if (end_) {
+    end_->receive(result, deadline);
+  } else {
+    static_cast<Result<>&>(result) = Status::closed;
+  }
+  return result;
 }
 
 void Receiver::close() noexcept {

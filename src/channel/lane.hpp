@@ -67,6 +67,10 @@ class Lane {
   void end();
   void note_drop();
 
+  OutLink* only_link() const noexcept {
+    const bool plain = outlets_.size() == 1 && backlog_.empty() && !at_least_once_;
+    return plain ? outlets_[0]->link.get() : nullptr;
+  }
   bool empty() const noexcept { return outlets_.empty(); }
   bool expects(const std::string& name) const { return expected_.contains(name); }
   bool supervised() const noexcept { return supervised_; }

@@ -13,7 +13,7 @@ using detail::ChannelAccess;
 using detail::ChannelShape;
 using detail::Pattern;
 
-const std::shared_ptr<detail::NodeCore>& usable(const std::shared_ptr<detail::NodeCore>& core) {
+std::shared_ptr<detail::NodeCore> usable(const std::shared_ptr<detail::NodeCore>& core) {
   if (!core) throw Error("this node has been moved from");
   if (core->inherited()) {
     throw Error("this node belongs to the parent process: make a new one after fork()");

@@ -7,14 +7,13 @@
 
 #include "channel/end.hpp"
 #include "link/local/ledger.hpp"
-#include "memory/small_block.hpp"
 #include "os/identity.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::detail {
 
-NodeCore::NodeCore(const NodeOptions& options, std::shared_ptr<Engine> engine)
-    : spin_(options.spin),
+NodeCore::NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& engine)
+    : spin_(std::min<std::chrono::nanoseconds>(options.spin, std::chrono::hours(24 * 365))),
       pool_(std::make_shared<Pool>(options.memory, options.pool == Memory::shared)),
       shared_pool_(pool_->shared() ? pool_ : std::make_shared<Pool>(options.memory, true)),
       host_{os::DomainDirectory(options.domain, options.directory),
@@ -26,15 +25,6 @@ NodeCore::NodeCore(const NodeOptions& options, std::shared_ptr<Engine> engine)
 NodeCore::~NodeCore() {
   pool_->close();
   shared_pool_->close();
-}
-
-Result<Buffer> NodeCore::allocate(std::size_t size, Deadline deadline) {
-  // Relaxed: a call that races with close() may go either way.
-  if (inherited() || closed_.load(std::memory_order_relaxed)) return Result<>(Status::closed);
-  if (size > inline_limit) return allocate(*pool_, size, deadline);
-  Buffer small;
-  SmallBlock::fill(small, size, true);
-  return small;
 }
 
 Result<Buffer> NodeCore::allocate(Pool& pool, std::size_t size, Deadline deadline) {
@@ -65,8 +55,10 @@ Result<Buffer> NodeCore::wait_for_memory(Pool& pool, std::size_t size, Deadline 
   if (!deadline.is_immediate()) {
     if (spinner_.spin(deadline, 16, [&] { return attempt(false); })) return buffer;
     const Sleepers::Bed bed(sleepers_);
-    for (StallNotice stall(stalls_, true); !deadline.passed();) {
+    const Ledger::Waiting waiting(*host_.ledger);
+    for (StallNotice stall(stalls_, true);;) {
       if (attempt(true)) return buffer;
+      if (deadline.passed()) break;
       if (closed_.load()) return Result<>(Status::closed);
       const Clock::time_point soon = Clock::now() + std::chrono::milliseconds(1);
       const Deadline until = stall.begun() ? deadline : std::min(deadline.time(), soon);
@@ -74,6 +66,8 @@ Result<Buffer> NodeCore::wait_for_memory(Pool& pool, std::size_t size, Deadline 
       bed.sleep(until);
     }
   }
+  // A caller that polls is held back for as long as it keeps failing.
+  StallNotice(stalls_, true).before_sleep();
   return Result<>(expiry_of(deadline), describe_holders(pool, size));
 }
 

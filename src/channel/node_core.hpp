@@ -11,6 +11,7 @@
 #include "channel/stalls.hpp"
 #include "link/rendezvous.hpp"
 #include "memory/pool.hpp"
+#include "memory/small_block.hpp"
 #include "progress/wait.hpp"
 
 namespace tailrace::detail {
@@ -19,10 +20,14 @@ class End;
 
 class NodeCore {
  public:
-  NodeCore(const NodeOptions& options, std::shared_ptr<Engine> engine);
+  NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& engine);
   ~NodeCore();
 
-  Result<Buffer> allocate(std::size_t size, Deadline deadline);
+  Result<Buffer> allocate(std::size_t size, Deadline deadline) {
+    // Relaxed: a call that races with close() may go either way.
+    if (inherited() || closed_.load(std::memory_order_relaxed)) return Result<>(Status::closed);
+    return size > inline_limit ? allocate(*pool_, size, deadline) : allocate_small(size);
+  }
   /// Replaces the buffer by a copy in the node's pool, and counts it.
   Result<> copy_to_pool(Buffer& buffer, Deadline deadline) {
     return copy(*pool_, buffer, deadline);
@@ -47,6 +52,11 @@ class NodeCore {
   NodeStats stats();
 
  private:
+  static Result<Buffer> allocate_small(std::size_t size) {
+    Result<Buffer> small;
+    SmallBlock::fill(*small, size, true);
+    return small;
+  }
   Result<Buffer> allocate(Pool& pool, std::size_t size, Deadline deadline);
   Result<Buffer> wait_for_memory(Pool& pool, std::size_t size, Deadline deadline);
   Result<> copy(Pool& pool, Buffer& buffer, Deadline deadline);

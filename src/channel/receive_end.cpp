@@ -44,32 +44,64 @@ Result<> ReceiveEnd::take(Message& message, bool arm, std::uint64_t& feed) {
     outcome = take_locked(message, feed);
   }
   update_descriptor();
+  express_ = inlets_.size() == 1 && !inlets_[0].hung_up && !inlets_[0].finished && !closed_ &&
+             complaints_.empty() && !has_descriptor() && !favour_laggards_;
+  only_link_ = express_ ? inlets_[0].link.get() : nullptr;
   return outcome;
 }
 
-Result<Message> ReceiveEnd::receive(Deadline deadline) {
-  Result<Message> result;
+bool ReceiveEnd::spin(Result<Message>& result, Deadline deadline) {
+  Result<>& outcome = result;
+  // Each look at an empty link takes away the cache line that its sender is about to write. That
+  // is the price of a quick reply, but it would make a dense stream several times slower, so
+  // there the sender is left alone for a moment.
+  constexpr std::chrono::nanoseconds stream_pause = std::chrono::microseconds(5);
+  const bool replying = std::exchange(sent_since_waiting, false);
+  if (!replying && streaming_) {
+    linger(std::min(spinner_.limit(), stream_pause));
+  }
+  // What this thread was lent back may be what a peer needs in order to send.
+  node_->collect_returns();
+  unsigned looks = 0;
+  std::uint64_t feed = 0;
+  const bool found = spinner_.spin(deadline, 1, [&] {
+    constexpr unsigned thorough_every = 16;
+    ++looks;
+    if (take_express(*result)) return true;
+    if (looks % thorough_every != 0 && express_) return false;
+    Result<> taken = take(*result, false, feed);
+    if (taken.status() == Status::would_block) return false;
+    outcome = std::move(taken);
+    return true;
+  });
+  constexpr unsigned looks_in_a_dense_stream = 24;
+  streaming_ = found && looks <= looks_in_a_dense_stream;
+  return found;
+}
+
+void ReceiveEnd::receive_in_general(Result<Message>& result, Deadline deadline) {
   Result<>& outcome = result;
   if (inherited()) {
     outcome = Status::closed;
-    return result;
+    return;
   }
   std::uint64_t feed = 0;
   const auto attempt = [&](bool arm) {
     outcome = take(*result, arm, feed);
     return outcome.status() != Status::would_block;
   };
-  if (attempt(false) || deadline.is_immediate()) return result;
-  // What this thread was lent back may be what a peer needs in order to send.
-  node_->collect_returns();
-  if (spinner_.spin(deadline, 1, [&] { return attempt(false); })) return result;
+  // If the express way is open, it has only just been found empty.
+  if (deadline.is_immediate() || !express_) {
+    if (attempt(false) || deadline.is_immediate()) return;
+  }
+  outcome = Status::ok;
+  if (spin(result, deadline)) return;
   const Sleepers::Bed bed(sleepers_);
   for (; !attempt(true); bed.sleep(deadline)) {
     if (!deadline.passed()) continue;
     outcome = Status::timeout;
-    break;
+    return;
   }
-  return result;
 }
 
 bool ReceiveEnd::ready_locked(bool arm) {
@@ -122,6 +154,7 @@ void ReceiveEnd::settle() {
 }
 
 void ReceiveEnd::drop(std::size_t index) {
+  express_ = false;
   const auto feed = inlets_[index].feed;
   stats_.dropped += inlets_[index].link->dropped();
   inlets_.erase(inlets_.begin() + static_cast<std::ptrdiff_t>(index));
@@ -163,6 +196,7 @@ void ReceiveEnd::mute(const std::vector<std::uint64_t>& feeds) {
 void ReceiveEnd::favour_laggards() {
   const std::lock_guard lock(lock_);
   favour_laggards_ = true;
+  express_ = false;
 }
 
 ReceiverStats ReceiveEnd::counts() const {

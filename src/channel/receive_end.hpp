@@ -29,7 +29,10 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   /// has ended its own or gone, and a hang-up is left for the supervisor to report.
   void listen(EndInfo info, const std::vector<std::string>& expected = {});
 
-  Result<Message> receive(Deadline deadline);
+  /// `result` starts empty and successful.
+  [[gnu::always_inline]] void receive(Result<Message>& result, Deadline deadline) {
+    if (inherited() || !take_express(*result)) receive_in_general(result, deadline);
+  }
   /// One look, with no waiting. On success `feed` says who sent the message.
   Result<> take(Message& message, bool arm, std::uint64_t& feed);
 
@@ -73,6 +76,20 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
     bool finished = false;  ///< Its stream has ended, and all of it has been taken.
   };
 
+  [[gnu::always_inline]] bool take_express(Message& message) {
+    const std::lock_guard lock(lock_);
+    if (!express_) return false;
+    const Take outcome = only_link_->take(message);
+    if (outcome != Take::message) {
+      express_ = outcome == Take::nothing;
+      return false;
+    }
+    ++stats_.messages;
+    stats_.bytes += message.payload_bytes();
+    return true;
+  }
+  void receive_in_general(Result<Message>& result, Deadline deadline);
+  bool spin(Result<Message>& result, Deadline deadline);
   bool ready_locked(bool arm) override;
   Result<> take_locked(Message& message, std::uint64_t& feed);
   Result<> take_failed(std::size_t index, Take outcome);
@@ -85,6 +102,8 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   void adopt(std::unique_ptr<InLink> link, const std::string& address);
   void service(std::uint64_t number);
 
+  InLink* only_link_ = nullptr;
+  Hint streaming_;  ///< The last wait was a very short one.
   std::vector<Inlet> inlets_;
   std::size_t turn_ = 0;
   bool favour_laggards_ = false;

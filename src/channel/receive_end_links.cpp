@@ -55,6 +55,7 @@ void ReceiveEnd::adopt(std::unique_ptr<InLink> link, const std::string& address)
   // A thread that is asleep already could not arm this link.
   link->arm();
   if (feed->expected || link->has_message() || link->ended()) bell_->ring();
+  express_ = false;
   inlets_.push_back({std::move(link), task, feed, number});
   task->schedule();
 }
@@ -65,6 +66,7 @@ void ReceiveEnd::service(std::uint64_t number) {
                                   [&](const Inlet& known) { return known.number == number; });
   if (inlet == inlets_.end() || inlet->link->service()) return;
   inlet->hung_up = true;
+  express_ = false;
   settle();
   bell_->ring();
 }

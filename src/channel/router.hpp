@@ -49,6 +49,10 @@ class Router {
   /// Ends the stream wherever it safely can. Returns whether all has been delivered.
   bool end(bool arm);
 
+  /// The link that every message simply goes down, if there is such a one.
+  OutLink* only_link() const noexcept {
+    return pattern_ != Pattern::publish && lanes_.size() == 1 ? lanes_[0]->only_link() : nullptr;
+  }
   Pattern pattern() const noexcept { return pattern_; }
   const std::vector<std::unique_ptr<Lane>>& lanes() const noexcept { return lanes_; }
 

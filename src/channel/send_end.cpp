@@ -16,6 +16,13 @@ constexpr unsigned pauses_between_looks = 32;
 
 }  // namespace
 
+/// Whether this end is this process's. Throws Error if a payload is the parent's.
+bool SendEnd::is_own(const Message& message) const {
+  if (inherited()) return false;
+  for (const Part& part : message) part.payload.view();
+  return true;
+}
+
 void SendEnd::check(const Message& message) const {
   if (message.empty()) {
     throw Error(fmt::format("a message for {} has no parts; was it sent already?", address_));
@@ -39,12 +46,14 @@ inline Offer SendEnd::try_route(Message& message, const Demand& demand) {
   } else {
     turned_away_ = demand;
   }
+  only_link_ = router_.only_link();
+  express_ = only_link_ != nullptr && !turned_away_ && !has_descriptor();
   update_descriptor();
   return offer;
 }
 
-Result<> SendEnd::send(Message& message, Deadline deadline) {
-  if (inherited()) return Status::closed;
+Result<> SendEnd::send_in_general(Message& message, Deadline deadline) {
+  if (fork_generation != 0 && !is_own(message)) return Status::closed;
   if (message.size() != 1) {
     check(message);
     if (message.size() > Message::part_limit) {
@@ -61,13 +70,16 @@ Result<> SendEnd::send(Message& message, Deadline deadline) {
   return send_slowly(message, demand, offer, deadline);
 }
 
+/// While some receiver is well, a stranger's trouble is no reason to fail the caller.
+bool SendEnd::must_complain() const {
+  const auto& lanes = router_.lanes();
+  const auto empty = [](const auto& lane) { return lane->empty(); };
+  return !complaints_.empty() && (lanes.empty() || std::any_of(lanes.begin(), lanes.end(), empty));
+}
+
 Result<> SendEnd::reason_to_stop() {
   if (closed_ || ending_) return Status::closed;
-  // While some receiver is well, a stranger's trouble is no reason to fail the caller.
-  const auto& lanes = router_.lanes();
-  const bool lacking =
-      lanes.empty() || std::any_of(lanes.begin(), lanes.end(), [](auto& l) { return l->empty(); });
-  return lacking && !complaints_.empty() ? next_complaint() : Result<>();
+  return must_complain() ? next_complaint() : Result<>();
 }
 
 Result<> SendEnd::send_slowly(Message& message, const Demand& demand, Offer offer,
@@ -133,6 +145,7 @@ Result<> SendEnd::wait_for_receivers(std::size_t count, Deadline deadline) {
 void SendEnd::begin_ending() {
   const std::lock_guard lock(lock_);
   ending_ = true;
+  express_ = false;
   tending_->schedule();
   bell_->ring();
 }
@@ -172,6 +185,7 @@ void SendEnd::close() noexcept {
 
 void SendEnd::hang_up() noexcept {
   leave();
+  polled_stall_.stop();
   const std::lock_guard lock(lock_);
   for (const auto& lane : router_.lanes()) {
     stats_.undelivered += lane->backlog().size();
@@ -185,7 +199,7 @@ void SendEnd::hang_up() noexcept {
 }
 
 bool SendEnd::ready_locked(bool arm) {
-  if (closed_ || ending_) return true;
+  if (closed_ || ending_ || must_complain()) return true;
   if (turned_away_) return router_.has_room(last_frame_, *turned_away_, arm, false);
   const Demand small{.bytes = 1, .slots = 1};
   if (router_.pattern() != Pattern::by_frame) return router_.has_room(0, small, arm, false);

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "channel/end.hpp"
+#include "channel/polled_stall.hpp"
 #include "channel/router.hpp"
 
 namespace tailrace::detail {
@@ -18,7 +19,22 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   SendEnd(std::shared_ptr<NodeCore> node, const EndInfo& info,
           const std::vector<std::string>& expected);
 
-  Result<> send(Message& message, Deadline deadline);
+  [[gnu::always_inline]] Result<> send(Message& message, Deadline deadline) {
+    sent_since_waiting = true;
+    if (message.size() == 1 && (fork_generation == 0 || is_own(message))) {
+      const std::size_t bytes = message[0].payload.size();
+      const std::lock_guard lock(lock_);
+      last_frame_ = message[0].header.frame;
+      if (express_ && only_link_->try_put(message)) {
+        ++stats_.messages;
+        stats_.bytes += bytes;
+        return {};
+      }
+    }
+    return send_in_general(message, deadline);
+  }
+  /// The caller of a send() that ran out of time is now waiting in its own way.
+  void note_turned_away() { polled_stall_.begin(); }
   /// Waits for `count` receivers, and for every expected one that has not gone.
   Result<> wait_for_receivers(std::size_t count, Deadline deadline);
   /// Refuses further messages, and has the engine end the stream as soon as it safely can.
@@ -44,8 +60,11 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   };
 
   bool ready_locked(bool arm) override;
+  bool is_own(const Message& message) const;
+  bool must_complain() const;
   void check(const Message& message) const;
   Offer try_route(Message& message, const Demand& demand);
+  Result<> send_in_general(Message& message, Deadline deadline);
   Result<> send_slowly(Message& message, const Demand& demand, Offer offer, Deadline deadline);
   Result<> reason_to_stop();
   template <class Done>
@@ -57,17 +76,20 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   void tend();
   bool tend_locked();
 
+  OutLink* only_link_ = nullptr;
+  std::uint64_t last_frame_ = 0;
+  SenderStats stats_;
+
   const std::string address_;
   const bool at_least_once_;
-  SenderStats stats_;
   Router router_;
   std::map<std::uint64_t, Served> served_;
   std::uint64_t next_number_ = 0;
   bool ending_ = false;
 
-  std::uint64_t last_frame_ = 0;
   Stall stall_;
   std::optional<Demand> turned_away_;
+  PolledStall polled_stall_{*this};
 
   std::unique_ptr<Task> tending_;
   bool tending_on_bell_ = false;

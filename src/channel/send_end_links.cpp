@@ -63,6 +63,7 @@ void SendEnd::service_locked(std::uint64_t number) {
   Outlet& outlet = served_.at(number).outlet;
   const bool alive = outlet.link->service();
   if (alive && (outlet.lane != nullptr || outlet.link->terms() == nullptr)) return;
+  express_ = false;
   if (alive && router_.place(outlet)) {
     ++stats_.receivers;
   } else {

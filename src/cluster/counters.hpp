@@ -46,6 +46,8 @@ struct Counters {
 
   /// See Device::resume_frame().
   Counter resume_frame;
+  /// A source's messages that await an acknowledgement, and the highest frame that it has sent.
+  Counter unacknowledged, highest_frame;
   /// When the replica first began to run, on the steady clock.
   Counter first_start_ns;
 };

@@ -92,6 +92,10 @@ Assembler::Open::iterator Assembler::find_or_open(std::uint64_t frame) {
 bool Assembler::is_new(Frame& frame, const Header& header) {
   const auto listed = std::lower_bound(sources_.begin(), sources_.end(), header.source);
   const bool marker = (header.flags & flag::missing) != 0;
+  const auto marks_it = [&](const Part& part) {
+    return (part.header.flags & flag::missing) != 0 && part.header.source == header.source;
+  };
+  if (marker && std::any_of(frame.parts.begin(), frame.parts.end(), marks_it)) return false;
   frame.declared_incomplete |= marker;
   if (listed == sources_.end() || *listed != header.source) {
     const bool fresh = marker || frame.strays.emplace(header.source, header.index).second;

@@ -77,6 +77,7 @@ std::string Device::path_option(std::string_view key) {
   return path.front() == '/' ? path : context_->plan.base + "/" + path;
 }
 
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): the API is free to need it
 void Device::reject_option(std::string_view key, std::string_view why) const {
   throw detail::OptionError(key, fmt::format("{}: {}", text::printable(key), why));
 }

@@ -50,6 +50,7 @@ std::optional<Number> whole_number(std::string_view text, Base... base) {
 template <class Integer>
 std::optional<Integer> integer(std::string_view text) {
   text = trimmed(text);
+  if (text.starts_with("0x-")) return std::nullopt;
   if (text.starts_with("0x")) return whole_number<Integer>(text.substr(2), 16);
   if (const auto exact = whole_number<Integer>(text)) return exact;
   const auto real = whole_number<double>(text);
@@ -84,6 +85,14 @@ void parse_option(std::string_view text, double& value) {
   const auto number = whole_number<double>(trimmed(text));
   if (!number || !std::isfinite(*number)) expected("a number", text);
   value = *number;
+}
+
+void parse_option(std::string_view text, float& value) {
+  double wide = 0;
+  parse_option(text, wide);
+  if (std::abs(wide) > std::numeric_limits<float>::max())
+    expected("a number that fits a float", text);
+  value = static_cast<float>(wide);
 }
 
 void parse_option(std::string_view text, std::string& value) { value = text; }

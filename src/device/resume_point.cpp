@@ -1,5 +1,7 @@
 #include "device/resume_point.hpp"
 
+#include <algorithm>
+
 namespace tailrace::detail {
 
 class ResumePoint::Hold final : public Receipt {
@@ -18,7 +20,8 @@ std::shared_ptr<Receipt> ResumePoint::hold(std::uint64_t frame) {
     const std::lock_guard lock(mutex_);
     ++outstanding_[frame];
     latest_ = frame;
-    if (published_ != nullptr) published_->set(outstanding_.begin()->first);
+    ++holds_;
+    publish();
   }
   return std::make_shared<Hold>(shared_from_this(), frame);
 }
@@ -27,8 +30,15 @@ void ResumePoint::release(std::uint64_t frame) noexcept {
   const std::lock_guard lock(mutex_);
   const auto found = outstanding_.find(frame);
   if (--found->second == 0) outstanding_.erase(found);
+  --holds_;
+  publish();
+}
+
+void ResumePoint::publish() noexcept {
   if (published_ == nullptr) return;
-  published_->set(outstanding_.empty() ? latest_ : outstanding_.begin()->first);
+  published_->highest_frame.set(std::max(published_->highest_frame.get(), latest_));
+  published_->resume_frame.set(outstanding_.empty() ? latest_ : outstanding_.begin()->first);
+  published_->unacknowledged.set(holds_);
 }
 
 void ResumePoint::freeze() noexcept {

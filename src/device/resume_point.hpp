@@ -14,7 +14,7 @@ namespace tailrace::detail {
 /// With nothing outstanding that is the last frame sent, of which more may follow. Thread-safe.
 class ResumePoint : public std::enable_shared_from_this<ResumePoint> {
  public:
-  explicit ResumePoint(Counter& published) : published_(&published) {}
+  explicit ResumePoint(Counters& counters) : published_(&counters) {}
 
   /// The point stays at or before `frame` for as long as the receipt lives.
   std::shared_ptr<Receipt> hold(std::uint64_t frame);
@@ -24,11 +24,13 @@ class ResumePoint : public std::enable_shared_from_this<ResumePoint> {
  private:
   class Hold;
   void release(std::uint64_t frame) noexcept;
+  void publish() noexcept;
 
   std::mutex mutex_;
-  Counter* published_;
+  Counters* published_;
   std::map<std::uint64_t, std::size_t> outstanding_;
   std::uint64_t latest_ = 0;
+  std::uint64_t holds_ = 0;
 };
 
 }  // namespace tailrace::detail

@@ -42,16 +42,20 @@ class Session::Blocked {
   const Clock::time_point start_ = Clock::now();
 };
 
-Session::Session(DeviceContext& context, StandingOrders& orders, std::shared_ptr<Engine> engine,
-                 Counters& counters)
+Session::Session(DeviceContext& context, StandingOrders& orders,
+                 const std::shared_ptr<Engine>& engine, Counters& counters)
     : context_(context),
       orders_(orders),
       counters_(counters),
       resume_frame_(counters.resume_frame.get()),
-      resume_point_(std::make_shared<ResumePoint>(counters.resume_frame)),
-      node_(std::make_shared<NodeCore>(node_options(context.plan), std::move(engine))),
+      resume_point_(std::make_shared<ResumePoint>(counters)),
+      node_(std::make_shared<NodeCore>(node_options(context.plan), engine)),
       inputs_(node_, context.plan, context.declared, counters),
-      outputs_(context.declared.outputs.size()) {
+      outputs_(context.declared.outputs.size()),
+      owed_messages_(counters.unacknowledged.get()) {
+  if (counters.highest_frame.get() != 0 || owed_messages_ != 0) {
+    owed_through_ = counters.highest_frame.get();
+  }
   for (const PortPlan& channel : context.plan.outputs) {
     const auto& ports = context.declared.outputs;
     ChannelShape shape{channel.pattern};
@@ -67,6 +71,10 @@ Session::Session(DeviceContext& context, StandingOrders& orders, std::shared_ptr
                                 .at_least_once = channel.at_least_once,
                                 .window = SenderOptions{}.window},
                                channel.peers);
+  }
+  if (context.plan.restarted) {
+    restarting_.emplace(node_->stalls(), false).before_sleep();
+    restarting_->before_sleep();
   }
   node_->stalls().set_upstream([this] { return inputs_.lowest_held_up(); });
   drain_events_.watch(orders_.bell().descriptor());
@@ -99,10 +107,11 @@ void Session::run(Device& device) {
   for (Inputs::Arrival arrival;;) {
     if (produces) {
       producing_ = true;
-      produces = !orders_.draining() && device.produce();
+      produces = !draining() && device.produce();
       producing_ = false;
-      if (produces && inputs_.empty()) continue;
     }
+    restarting_.reset();
+    if (produces && inputs_.empty()) continue;
     Inputs::Look found = inputs_.look(arrival, false);
     if (found == Inputs::Look::nothing && !produces) found = inputs_.wait(arrival);
     if (found == Inputs::Look::arrived) handle(arrival);
@@ -129,8 +138,18 @@ void Session::handle(Inputs::Arrival& arrival) {
   receipts_.clear();
 }
 
+void Session::note_produced(std::uint64_t frame) {
+  restarting_.reset();
+  // A source that cannot go back, such as live hardware, has lost what was not acknowledged.
+  if (const std::uint64_t owed = std::exchange(owed_messages_, 0); frame > resume_frame_) {
+    counters_.lost.add(owed);
+  }
+  if (owed_through_ && frame >= *owed_through_) owed_through_.reset();
+}
+
 /// Ties the message to whatever must not be forgotten until it is safe.
 void Session::cover(Message& message, const Outlet& outlet) {
+  if (producing_) note_produced(message[0].header.frame);
   if (producing_ && outlet.at_least_once) {
     MessageAccess::receipts(message).push_back(resume_point_->hold(message[0].header.frame));
   } else if (producing_ && std::none_of(outputs_.begin(), outputs_.end(),
@@ -185,13 +204,15 @@ Buffer Session::allocate(std::size_t size) {
 
 bool Session::wait_until(Deadline time) {
   const Clock::time_point start = Clock::now();
-  while (!orders_.draining() && !time.passed()) drain_events_.wait(time);
+  restarting_.reset();
+  while (!draining() && !time.passed()) drain_events_.wait(time);
   counters_.idle_ns.add(nanoseconds_since(start));
-  return !orders_.draining();
+  return !draining();
 }
 
 void Session::finish() {
   finished_ = true;
+  restarting_.reset();
   const Blocked blocked(counters_);
   // All ports end first, or a device downstream could wait on one while this waits on another.
   for (const Outlet& outlet : outputs_) {

@@ -12,7 +12,7 @@ namespace tailrace::detail {
 
 class Session {
  public:
-  Session(DeviceContext& context, StandingOrders& orders, std::shared_ptr<Engine> engine,
+  Session(DeviceContext& context, StandingOrders& orders, const std::shared_ptr<Engine>& engine,
           Counters& counters);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
@@ -46,6 +46,9 @@ class Session {
   void handle(Inputs::Arrival& arrival);
   void cover(Message& message, const Outlet& outlet);
   void count(Outlet& outlet);
+  void note_produced(std::uint64_t frame);
+  /// A drain must not stop a restarted source before it has made up for its crash.
+  bool draining() const noexcept { return orders_.draining() && !owed_through_; }
 
   DeviceContext& context_;
   StandingOrders& orders_;
@@ -58,6 +61,11 @@ class Session {
   os::EventSet drain_events_;
   /// Those of the message being handled. Whatever is sent meanwhile carries them.
   Receipts receipts_;
+  /// The highest frame that an earlier life sent, until this one has got as far.
+  std::optional<std::uint64_t> owed_through_;
+  std::uint64_t owed_messages_;
+  /// A restarted device is not free to send until it has found its place again.
+  std::optional<StallNotice> restarting_;
   std::uint64_t copied_counted_ = 0;
   bool started_ = false;
   bool producing_ = false;

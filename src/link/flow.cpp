@@ -20,6 +20,19 @@ void FlowOut::refresh() noexcept {
       std::clamp(state_->taken_bytes.load(std::memory_order_relaxed), taken_bytes_, put_bytes_);
 }
 
+bool FlowOut::fetch_credit(std::size_t slots, std::size_t bytes) noexcept {
+  const std::uint64_t before = taken_slots_;
+  refresh();
+  // Each look stalls the receiver on its next store. Taking a full ring's credit a few slots at a
+  // time would keep it slow, and the ring full, for good; so credit is left to build up.
+  constexpr std::uint64_t worthwhile = 64;
+  if (taken_slots_ != before && capacity_ - (put_slots_ - taken_slots_) < worthwhile) {
+    linger(std::chrono::microseconds(8));
+    refresh();
+  }
+  return fits(slots, bytes);
+}
+
 void FlowOut::end() {
   state_->ended.store(1, std::memory_order_release);  // [ended]
   // With no bell yet, the receiver finds the flag when it accepts the link or sees it hang up.

@@ -61,9 +61,7 @@ class FlowOut : public OutLink {
             bool follows_stalls);
 
   bool has_credit(std::size_t slots, std::size_t bytes) noexcept {
-    if (fits(slots, bytes)) return true;
-    refresh();
-    return fits(slots, bytes);
+    return fits(slots, bytes) || fetch_credit(slots, bytes);
   }
   /// Call once the message is visible to the receiver.
   void count_put(std::size_t slots, std::size_t bytes) noexcept {
@@ -79,6 +77,7 @@ class FlowOut : public OutLink {
   std::uint64_t taken_slots() const noexcept { return taken_slots_; }
 
  private:
+  bool fetch_credit(std::size_t slots, std::size_t bytes) noexcept;
   bool fits(std::size_t slots, std::size_t bytes) const noexcept {
     return put_slots_ - taken_slots_ + slots <= capacity_ &&
            (put_bytes_ - taken_bytes_ + bytes <= window_ || put_slots_ == taken_slots_);

@@ -53,6 +53,12 @@ struct BufferAccess {
     buffer.data_ = data;
     buffer.extent_ = writable ? size : size | Buffer::read_only_bit;
   }
+  /// Empties the buffer, and hands over its count of the block's handles.
+  static Block* detach(Buffer& buffer) noexcept {
+    buffer.data_ = nullptr;
+    buffer.extent_ = 0;
+    return std::exchange(buffer.block_, nullptr);
+  }
   static Block* block(const Buffer& buffer) noexcept { return buffer.block_; }
   static std::byte* data(const Buffer& buffer) noexcept { return buffer.data_; }
   static void make_read_only(Buffer& buffer) noexcept { buffer.extent_ |= Buffer::read_only_bit; }

@@ -20,6 +20,7 @@ constexpr std::size_t round_up(std::size_t size, std::size_t step) {
 Pool::Pool(std::size_t limit, bool shared)
     : limit_(round_up(std::min(limit, largest_pool), Extents::grain)),
       shared_(shared),
+      huge_pages_(shared),
       discard_above_(limit_ + slack()) {}
 
 Pool::~Pool() {
@@ -44,9 +45,9 @@ Buffer Pool::allocate(std::size_t size, Effort effort) {
   extents_.claim(*extent, rounded);
   os::kill_point("allocate.claimed");
   allocated_ += rounded;
-  if (!used_before) commit(*extent);
   extent->owner = this;
   extent->origin = extent->arena->origin.get();
+  if (!used_before) commit(*extent);
   extent->begin_use();
   return BufferAccess::adopt(extent, extent->origin->segment().base(true) + extent->offset, size,
                              true);
@@ -103,10 +104,29 @@ void Pool::add_segment(std::size_t needed) {
   extents_.add(arenas_.back().get(), size);
 }
 
+// Huge pages spare every process on a buffer's way most of its page faults and TLB misses. They
+// commit memory before it is written, so they are not for a pool that is small, barely used or
+// crowded, nor for a buffer so large that it may be meant to stay sparse.
+bool Pool::wants_huge_pages(const Extent& extent) const noexcept {
+  constexpr std::size_t largest = 32 * os::huge_page_size;
+  return huge_pages_ && extent.size <= largest && allocated_ >= os::huge_page_size / 2 &&
+         extent.origin->segment().size() % os::huge_page_size == 0 &&
+         committed_ + extent.size + 2 * os::huge_page_size <= limit_;
+}
+
 void Pool::commit(const Extent& extent) noexcept {
   Arena& arena = *extent.arena;
-  const std::size_t first = std::max(extent.offset, arena.committed_below) / chunk;
-  for (std::size_t i = first; i * chunk < extent.offset + extent.size; ++i) {
+  std::size_t first = std::max(extent.offset, arena.committed_below) / chunk;
+  std::size_t end = extent.offset + extent.size;
+  if (wants_huge_pages(extent)) {
+    std::size_t page = first * chunk / os::huge_page_size * os::huge_page_size;
+    first = page / chunk;
+    for (; page < end && huge_pages_; page += os::huge_page_size) {
+      huge_pages_ = arena.origin->segment().make_huge(page);
+    }
+    end = std::max(end, page);
+  }
+  for (std::size_t i = first; i * chunk < end; ++i) {
     if (!arena.committed[i]) committed_ += chunk;
     arena.committed[i] = true;
   }

@@ -56,6 +56,7 @@ class Pool final : public BlockOwner, public std::enable_shared_from_this<Pool> 
   void shorten(Block& block, const std::byte* end) noexcept override;
 
   void add_segment(std::size_t needed);
+  bool wants_huge_pages(const Extent& extent) const noexcept;
   void commit(const Extent& extent) noexcept;
   void discard_holes() noexcept;
   std::size_t slack() const noexcept;
@@ -65,6 +66,7 @@ class Pool final : public BlockOwner, public std::enable_shared_from_this<Pool> 
   const os::Bell bell_;
 
   mutable os::SpinLock lock_;
+  bool huge_pages_;  ///< Until the system refuses one. Heap memory gets them by itself.
   std::size_t allocated_ = 0;
   std::size_t committed_ = 0;
   std::size_t discard_above_;

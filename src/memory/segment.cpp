@@ -18,7 +18,7 @@ std::shared_ptr<Segment> Segment::create_heap(std::size_t size) {
   return segment;
 }
 
-std::shared_ptr<Segment> Segment::import(std::uint64_t id, os::Fd memory) {
+std::shared_ptr<Segment> Segment::import(std::uint64_t id, os::Fd& memory) {
   auto segment = std::make_shared<Segment>();
   const std::size_t size = os::sealed_size(memory);
   segment->id_ = id;

@@ -14,7 +14,8 @@ class Segment {
   static std::shared_ptr<Segment> create_shared(std::size_t size);
   static std::shared_ptr<Segment> create_heap(std::size_t size);
   /// Maps a peer's segment twice, so that a read-only buffer cannot be written even by mistake.
-  static std::shared_ptr<Segment> import(std::uint64_t id, os::Fd memory);
+  /// It takes the descriptor only if it succeeds.
+  static std::shared_ptr<Segment> import(std::uint64_t id, os::Fd& memory);
 
   /// The same in every process that maps it.
   std::uint64_t id() const noexcept { return id_; }
@@ -35,6 +36,7 @@ class Segment {
   void discard(std::size_t offset, std::size_t length) const noexcept {
     writable_.discard(offset, length);
   }
+  bool make_huge(std::size_t offset) const noexcept { return writable_.make_huge(offset); }
 
  private:
   std::uint64_t id_ = 0;

@@ -38,4 +38,20 @@ struct alignas(64) SmallBlock {
 
 static_assert(sizeof(SmallBlock) == 128 && offsetof(SmallBlock, block) == inline_limit);
 
+/// release(), for the fast paths.
+inline void release_inline(Block* block) noexcept {
+  if (block->generation != fork_generation) return;
+  // [handles] Each holder releases its use of the bytes; the last one acquires them all. The only
+  // holder cannot race with anyone, and skips the read-modify-write.
+  if (block->handles.load(std::memory_order_acquire) != 1 &&
+      block->handles.fetch_sub(1, std::memory_order_acq_rel) != 1) {
+    return;
+  }
+  if (block->owner == nullptr) {
+    SmallBlock::Cache::give(SmallBlock::of(block));
+  } else {
+    block->owner->take_back(*block);
+  }
+}
+
 }  // namespace tailrace::detail

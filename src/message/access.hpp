@@ -3,7 +3,7 @@
 #include <tailrace/message.hpp>
 #include <vector>
 
-#include "memory/block.hpp"
+#include "memory/small_block.hpp"
 #include "message/receipt.hpp"
 
 namespace tailrace::detail {
@@ -22,11 +22,11 @@ struct MessageAccess {
     message.size_ = 1;
     return message.only_;
   }
-  static void clear(Message& message) noexcept {
+  [[gnu::always_inline]] static void clear(Message& message) noexcept {
     message.size_ = 0;
     if (message.tail_ != nullptr) Message::discard(std::exchange(message.tail_, nullptr));
-    const Buffer payload = std::move(message.only_.payload);
-    const UserBytes user = std::move(message.only_.header.user);
+    if (Block* block = BufferAccess::detach(message.only_.payload)) release_inline(block);
+    if (!message.only_.header.user.empty()) message.only_.header.user = {};
   }
   static void make_read_only(Message& message) noexcept {
     for (Part& part : message) BufferAccess::make_read_only(part.payload);

@@ -33,8 +33,8 @@ Fd new_socket() {
 sockaddr_un address_through(const Fd& opened, std::string_view rest) {
   sockaddr_un address{};
   address.sun_family = AF_UNIX;
-  fmt::format_to_n(address.sun_path, sizeof address.sun_path - 1, "/proc/self/fd/{}{}",
-                   opened.get(), rest);
+  fmt::format("/proc/self/fd/{}{}", opened.get(), rest)
+      .copy(address.sun_path, sizeof address.sun_path - 1);
   return address;
 }
 

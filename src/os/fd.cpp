@@ -1,5 +1,6 @@
 #include "os/fd.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <pthread.h>
 #include <sys/resource.h>
@@ -106,6 +107,11 @@ int descriptor_limit() noexcept {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
   return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX));
+}
+
+int lowest_free_descriptor(const Fd& any) {
+  const Fd probe = Fd::open([&] { return ::fcntl(any.get(), F_DUPFD_CLOEXEC, 0); });
+  return probe ? probe.get() : descriptor_limit();
 }
 
 }  // namespace os

@@ -7,7 +7,31 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
+
 namespace tailrace::os {
+namespace {
+
+/// A huge page can be mapped as one only at an address that is a multiple of its size.
+void* map_aligned(std::size_t size, int protection, int flags, int fd) {
+  if (size % huge_page_size != 0) return ::mmap(nullptr, size, protection, flags, fd, 0);
+  void* room = ::mmap(nullptr, size + huge_page_size, PROT_NONE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (room == MAP_FAILED) return room;
+  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(room) % huge_page_size;
+  std::byte* start = static_cast<std::byte*>(room) + lead;
+  if (lead != 0) ::munmap(room, lead);
+  ::munmap(start + size, huge_page_size - lead);
+  void* address = ::mmap(start, size, protection, flags | MAP_FIXED, fd, 0);
+  if (address == MAP_FAILED) {
+    const int cause = errno;
+    ::munmap(start, size);
+    errno = cause;
+  }
+  return address;
+}
+
+}  // namespace
 
 std::size_t sealed_memory_limit() noexcept {
   rlimit limit{RLIM_INFINITY, RLIM_INFINITY};
@@ -55,7 +79,7 @@ Mapping Mapping::anonymous(std::size_t size) {
 
 Mapping Mapping::map(std::size_t size, int protection, int flags, int fd) {
   const ForkFence fence;
-  void* address = ::mmap(nullptr, size, protection, flags, fd, 0);
+  void* address = map_aligned(size, protection, flags, fd);
   if (address == MAP_FAILED) {
     fail(fmt::format("cannot map {} bytes (see `ulimit -v` and vm.max_map_count)", size));
   }
@@ -72,6 +96,14 @@ Mapping Mapping::map(std::size_t size, int protection, int flags, int fd) {
 
 void Mapping::discard(std::size_t offset, std::size_t length) const noexcept {
   ::madvise(data_ + offset, length, shared_ ? MADV_REMOVE : MADV_DONTNEED);
+}
+
+bool Mapping::make_huge(std::size_t offset) const noexcept {
+  // Shared memory gets no huge pages by default, but Linux 6.1 and later collapse it on request,
+  // provided that one page is there already.
+  constexpr int collapse = 25;  // MADV_COLLAPSE
+  return ::madvise(data_ + offset, page_size, MADV_POPULATE_WRITE) == 0 &&
+         ::madvise(data_ + offset, huge_page_size, collapse) == 0;
 }
 
 void Mapping::swap(Mapping& other) noexcept {

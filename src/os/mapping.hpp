@@ -10,6 +10,7 @@
 namespace tailrace::os {
 
 inline constexpr std::size_t page_size = 4096;
+inline constexpr std::size_t huge_page_size = std::size_t{2} << 20U;
 
 /// The process's limit on the size of a file, which covers memory files too.
 std::size_t sealed_memory_limit() noexcept;
@@ -39,6 +40,9 @@ class Mapping {
 
   /// Gives whole pages back to the system, in every process that maps them.
   void discard(std::size_t offset, std::size_t length) const noexcept;
+
+  /// Asks for the huge page at `offset`, which commits all of it. Returns false if there is none.
+  bool make_huge(std::size_t offset) const noexcept;
 
  private:
   static Mapping map(std::size_t size, int protection, int flags, int fd);

@@ -36,6 +36,12 @@ ssize_t past_reset(Call call) {
   return result;
 }
 
+/// A hang-up frees a peer's memory, so no other failure may pass for one.
+bool is_hang_up(int code) {
+  return code == EPIPE || code == ECONNRESET || code == ECONNREFUSED || code == ENOTCONN ||
+         code == ENOTSOCK || code == EINVAL || code == EOPNOTSUPP || code == EBADF;
+}
+
 }  // namespace
 
 std::pair<Fd, Fd> socket_pair() {
@@ -84,8 +90,7 @@ Io send_packet(const Fd& socket, std::span<const std::byte> bytes,
   }
   if (::sendmsg(socket.get(), &header, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0) return Io::done;
   if (errno == ETOOMANYREFS) return Io::no_descriptors;
-  const bool passing = errno == EAGAIN || errno == EINTR || errno == ENOBUFS || errno == ENOMEM;
-  return passing ? Io::again : Io::hung_up;
+  return is_hang_up(errno) ? Io::hung_up : Io::again;
 }
 
 Io receive_packet(const Fd& socket, Packet& packet) {
@@ -103,7 +108,8 @@ Io receive_packet(const Fd& socket, Packet& packet) {
       return ::recvmsg(socket.get(), &header,
                        MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     });
-    if (size < 0) return errno == EAGAIN ? Io::again : Io::hung_up;
+    if (size < 0 && errno == EAGAIN) return Io::again;
+    if (size < 0) return is_hang_up(errno) ? Io::hung_up : Io::no_descriptors;
     adopt_descriptors(header, fence, packet.descriptors);
   }
   if (size == 0 || static_cast<std::size_t>(size) > packet_byte_limit) return Io::hung_up;

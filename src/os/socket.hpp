@@ -23,7 +23,7 @@ enum class Io : std::uint8_t {
   done,
   again,           ///< Nothing to read, or no room to write.
   hung_up,         ///< On reading, only once everything queued has been read.
-  no_descriptors,  ///< The packet is still queued, or was not sent.
+  no_descriptors,  ///< Or kernel memory. The packet is still queued, or was not sent.
 };
 
 std::pair<Fd, Fd> socket_pair();

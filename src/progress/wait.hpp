@@ -7,6 +7,7 @@
 #include <chrono>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <tailrace/deadline.hpp>
 #include <vector>
 
@@ -44,6 +45,11 @@ class WakeFlag {
   std::atomic<std::uint32_t> raised_{0};
 };
 
+/// Lets a moment pass without touching any memory that another core is using.
+inline void linger(std::chrono::nanoseconds time) noexcept {
+  for (const Clock::time_point end = Clock::now() + time; Clock::now() < end;) os::relax();
+}
+
 /// Spins for a condition, and gives the habit up while it does not pay. Thread-safe.
 class Spinner {
  public:
@@ -62,6 +68,8 @@ class Spinner {
     misses_.store(misses + 1, std::memory_order_relaxed);
     return false;
   }
+
+  std::chrono::nanoseconds limit() const noexcept { return limit_; }
 
  private:
   static constexpr unsigned patience = 4;
@@ -98,19 +106,20 @@ class Sleepers {
     ~Bed() { owner_.give(std::move(events_)); }
 
     /// May return early.
-    void sleep(Deadline deadline) const noexcept { events_.wait(deadline); }
+    void sleep(Deadline deadline) const noexcept;
 
    private:
     Sleepers& owner_;
-    os::EventSet events_;
+    std::optional<os::EventSet> events_;  ///< With no descriptor to spare, the thread takes naps.
   };
 
   /// The bells must outlive this. The first set is made now, while failing is still easy.
-  explicit Sleepers(std::vector<const os::Bell*> bells) : bells_(std::move(bells)) { give(take()); }
+  explicit Sleepers(std::vector<const os::Bell*> bells) : bells_(std::move(bells)) { give(make()); }
 
  private:
-  os::EventSet take();
-  void give(os::EventSet events) noexcept;
+  os::EventSet make() const;
+  std::optional<os::EventSet> take();
+  void give(std::optional<os::EventSet> events) noexcept;
 
   const std::vector<const os::Bell*> bells_;
   std::mutex mutex_;

@@ -71,6 +71,13 @@ class PipeOut final : public FlowOut {
     count_put(1, demand.bytes);
   }
 
+  bool try_put(Message& message) override {
+    const Demand demand{.bytes = message.payload_bytes()};
+    if (!has_room(demand)) return false;
+    put(message, demand);
+    return true;
+  }
+
   void take_acknowledgements(std::vector<std::uint32_t>& numbers) override {
     pipe_->acknowledgements->drain(acknowledged_, [&](std::uint32_t n) { numbers.push_back(n); });
   }

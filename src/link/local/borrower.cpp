@@ -38,6 +38,9 @@ Leases Borrower::leases_of(os::Packet& packet, std::size_t first) {
 }
 
 void Borrower::add_grant(const GrantChange& change, os::Packet& packet) {
+  if (packet.descriptors.empty()) throw ProtocolError("it made a grant with no segment");
+  // First, since this may fail for lack of address space, and then be tried again.
+  auto segment = ledger_->intern_segment(change.segment, packet.descriptors[0]);
   Leases leases = leases_of(packet, 1);
   Grant grant;
   grant.id = change.grant;
@@ -46,8 +49,7 @@ void Borrower::add_grant(const GrantChange& change, os::Packet& packet) {
     grant.cycle = ledger_->find_lender((*lease)->lender);
     grant.cyclic = !grant.cycle.expired();
   }
-  grant.origin = std::make_shared<Origin>(
-      ledger_->intern_segment(change.segment, std::move(packet.descriptors[0])), std::move(leases));
+  grant.origin = std::make_shared<Origin>(std::move(segment), std::move(leases));
   const std::lock_guard lock(lock_);
   if (!grants_.try_emplace(change.grant, std::move(grant)).second) {
     throw ProtocolError("it made the same grant twice");

@@ -42,15 +42,31 @@ class Ledger {
 
   /// Takes in what has been given back. With `arm`, the next return then rings the bell.
   void collect(bool arm);
-  /// Whether the engine will soon collect anyway, so that no return need ring.
-  bool collecting_soon() const noexcept { return ticking_.load(std::memory_order_relaxed); }
+  /// Whether a loan that is made now should ask for a ring when it comes back. Relaxed: the asking
+  /// lender's lock orders this after the collection that follows any change.
+  bool wants_ring(bool for_others) const noexcept {
+    return waiting_.load(std::memory_order_relaxed) != 0 ||
+           (for_others && !ticking_.load(std::memory_order_relaxed));
+  }
+
+  /// While one lives, a thread waits for memory, which a loan made later may bring back too.
+  class Waiting {
+   public:
+    explicit Waiting(Ledger& ledger) : ledger_(ledger) { ++ledger_.waiting_; }
+    Waiting(const Waiting&) = delete;
+    Waiting& operator=(const Waiting&) = delete;
+    ~Waiting() { --ledger_.waiting_; }
+
+   private:
+    Ledger& ledger_;
+  };
 
   /// Who has how much: of the pool's buffers, or of all if it is null.
   std::vector<Debtor> debtors(const BlockOwner* pool);
   std::size_t bytes_borrowed();
 
   // One mapping or descriptor for each, however many links it arrives on.
-  std::shared_ptr<Segment> intern_segment(std::uint64_t id, os::Fd memory);
+  std::shared_ptr<Segment> intern_segment(std::uint64_t id, os::Fd& memory);
   std::shared_ptr<const Lease> intern_lease(Lease lease);
 
  private:
@@ -59,7 +75,8 @@ class Ledger {
   std::shared_ptr<Engine> engine_;
   const os::Bell bell_;
   std::unique_ptr<Task> task_;
-  std::atomic<bool> ticking_{false};
+  std::atomic<bool> ticking_{false};  ///< The engine will soon collect anyway.
+  std::atomic<unsigned> waiting_{0};
 
   os::SpinLock lenders_lock_;
   std::vector<std::shared_ptr<Lender>> lenders_;

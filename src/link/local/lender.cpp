@@ -53,9 +53,9 @@ SlotLoan Lender::lend(Buffer buffer, std::uint32_t grant, bool opens_message,
   (newest_ == none ? oldest_ : loans_[newest_].newer) = number;
   newest_ = number;
   ++out_;
-  if (for_others) {
-    ++out_for_others_;
-    if (!ledger_->collecting_soon() && !page_->return_wanted.raised()) page_->return_wanted.raise();
+  out_for_others_ += for_others ? 1 : 0;
+  if (ledger_->wants_ring(for_others) && !page_->return_wanted.raised()) {
+    page_->return_wanted.raise();
   }
   return terms;
 }

@@ -29,6 +29,12 @@ class LocalIn final : public FlowIn {
   }
   ~LocalIn() override {
     if (acknowledger_) acknowledger_->close();
+    // A sender that has gone will not take its untaken loans back, so they are returned.
+    if (socket_ && read_socket() == os::Io::hung_up) {
+      for (std::size_t left = LinkPage::ring_slots; left > 0; --left) {
+        if (Message unwanted; take(unwanted) != Take::message) break;
+      }
+    }
     // Relaxed: the sender reads it after the hang-up.
     page_->closed_in_order.store(1, std::memory_order_relaxed);
     borrower_->end();
@@ -53,16 +59,34 @@ class LocalIn final : public FlowIn {
   Take take(Message& message) override {
     const Slot& slot = next_slot();
     if (broken_) return Take::broken;
-    if (!published(slot)) return Take::nothing;
+    if (!published(slot)) {
+      prefetch_for_reading(slot);  // So that both of its cache lines cross at once.
+      run_ = 0;
+      return Take::nothing;
+    }
+    // Only in a run, or this would take lines that the sender is about to write.
+    if (++run_ > 2) prefetch_for_reading(SlotRun(page_->ring, taken_slots())[prefetch_distance]);
     os::kill_point("receive.seen");
+    const SlotShape shape(slot);
+    if (shape.more() != 0 || !shape.is_inline_part() || acknowledger_) {
+      return take_in_general(message, slot, shape);
+    }
+    read_inline_part(shape, slot, MessageAccess::start(message));
+    count_take(1, shape.length());
+    return Take::message;
+  }
+
+ private:
+  [[gnu::noinline]] Take take_in_general(Message& message, const Slot& slot, SlotShape shape) {
+    // A sender that is copying sends no descriptors, so nothing else would lift its budget.
+    if (short_of_descriptors_) publish_budget(os::lowest_free_descriptor(socket_));
     auto borrow = [&](const SlotLoan& loan, bool writable) {
       return borrower_->borrow(loan, writable);
     };
     try {
-      const auto head = snapshot<SlotHead>(&slot.head);
       std::size_t in_ring = 1;
-      if (head.more == 0 && (head.form == SlotForm::inlined || has_grant(slot))) {
-        read_part(head, slot, MessageAccess::start(message), borrow);
+      if (shape.more() == 0 && (shape.is_inline_part() || has_grant(slot))) {
+        read_part(shape, slot, MessageAccess::start(message), borrow);
       } else {
         const auto slots = MessageSlots::at(*page_, taken_slots());
         if (!fetch_grants(slots)) return broken_ ? Take::broken : Take::exhausted;
@@ -82,7 +106,6 @@ class LocalIn final : public FlowIn {
     return Take::message;
   }
 
- private:
   const Slot& next_slot() const noexcept {
     return page_->ring[taken_slots() % LinkPage::ring_slots];
   }
@@ -93,7 +116,7 @@ class LocalIn final : public FlowIn {
   }
 
   bool has_grant(const Slot& slot) const noexcept {
-    return snapshot<SlotHead>(&slot.head).form == SlotForm::lent &&
+    return SlotShape(slot).form() == SlotForm::lent &&
            borrower_->knows(snapshot<SlotLoan>(slot.body.data()).grant);
   }
 
@@ -103,34 +126,45 @@ class LocalIn final : public FlowIn {
     const auto all_known = [&] {
       for (std::size_t at = 0; at < slots.count; ++at) {
         const Slot& slot = slots.run[at];
-        if (snapshot<SlotHead>(&slot.head).form == SlotForm::lent && !has_grant(slot)) return false;
+        if (SlotShape(slot).form() == SlotForm::lent && !has_grant(slot)) return false;
       }
       return true;
     };
     if (all_known()) return true;
-    const bool short_of_descriptors = read_socket() == os::Io::no_descriptors;
-    if (!short_of_descriptors || all_known()) return !broken_;
-    fault_ =
-        os::SystemError(fmt::format("cannot take a buffer from '{}'", sender()), EMFILE).what();
-    return false;
+    return (read_socket() != os::Io::no_descriptors || all_known()) && !broken_;
   }
 
+  /// `no_descriptors` stands for any shortage on this side. The packet is kept for another try.
   os::Io read_socket() {
-    os::Io outcome = os::Io::done;
-    try {
-      for (os::Packet packet; outcome == os::Io::done && !broken_;) {
-        outcome = os::receive_packet(socket_, packet);
-        if (outcome != os::Io::done) break;
+    while (!broken_) {
+      if (!unapplied_) {
+        os::Packet packet;
+        const os::Io outcome = os::receive_packet(socket_, packet);
+        hung_up_ = hung_up_ || outcome == os::Io::hung_up;
+        if (outcome == os::Io::no_descriptors)
+          note_shortage(os::SystemError("no descriptor", EMFILE));
+        if (outcome != os::Io::done) return outcome;
         descriptors_seen_ += packet.descriptors.size();
         if (!packet.descriptors.empty()) publish_budget(packet.descriptors.back().get());
-        borrower_->apply(packet);
-        os::kill_point("receive.granted");
+        unapplied_ = std::move(packet);
       }
-    } catch (const std::exception& error) {
-      fail(error);
+      try {
+        borrower_->apply(*unapplied_);
+        os::kill_point("receive.granted");
+      } catch (const os::SystemError& error) {
+        if (error.code() == ENOMEM) return note_shortage(error);
+        fail(error);
+      } catch (const std::exception& error) {
+        fail(error);
+      }
+      unapplied_.reset();
     }
-    hung_up_ = hung_up_ || outcome == os::Io::hung_up;
-    return outcome;
+    return os::Io::hung_up;
+  }
+
+  os::Io note_shortage(const Error& error) {
+    fault_ = fmt::format("cannot take a buffer from '{}': {}", sender(), error.what());
+    return os::Io::no_descriptors;
   }
 
   /// Descriptors are numbered from the lowest free one, so the newest says how many are in use.
@@ -138,6 +172,7 @@ class LocalIn final : public FlowIn {
   void publish_budget(int newest) noexcept {
     const int limit = os::descriptor_limit();
     const auto spare = static_cast<std::uint64_t>(std::max(0, limit - limit / 4 - newest));
+    short_of_descriptors_ = spare <= lease_chain_limit;
     page_->descriptor_budget.store(descriptors_seen_ + spare, std::memory_order_relaxed);
   }
 
@@ -150,10 +185,13 @@ class LocalIn final : public FlowIn {
   std::shared_ptr<Borrower> borrower_;
   std::shared_ptr<Acknowledger> acknowledger_;
   bool broken_ = false;
+  std::uint64_t run_ = 0;  ///< Messages taken since the ring was last empty.
   bool hung_up_ = false;
   os::Fd socket_;
   std::shared_ptr<Task> task_;
+  std::optional<os::Packet> unapplied_;
   std::uint64_t descriptors_seen_ = 0;
+  bool short_of_descriptors_ = false;
   std::string fault_;
 };
 

@@ -106,12 +106,25 @@ class LocalOut final : public FlowOut {
     for (std::size_t i = 1; i < count; ++i) {
       ring[i].sequence.store(static_cast<std::uint32_t>(position + i), std::memory_order_relaxed);
     }
-    os::kill_point("send.written");
-    ring[0].sequence.store(static_cast<std::uint32_t>(position + 1),
-                           std::memory_order_release);  // [slot]
-    os::kill_point("send.published");
+    publish(ring[0]);
     MessageAccess::clear(message);
     count_put(count, demand.bytes);
+  }
+
+  bool try_put(Message& message) override {
+    const Part& part = message[0];
+    const std::size_t size = part.payload.size();
+    if (message.size() != 1 || size > inline_limit || !part.header.user.empty()) {
+      return try_put_in_general(message);
+    }
+    if (!has_credit(1, size)) return false;
+    Slot& slot = page_->ring[put_slots() % LinkPage::ring_slots];
+    write_inline_part(slot, part, 0);
+    publish(slot);
+    prefetch_for_writing(SlotRun(page_->ring, put_slots())[prefetch_distance]);
+    MessageAccess::clear(message);
+    count_put(1, size);
+    return true;
   }
 
   void take_acknowledgements(std::vector<std::uint32_t>& numbers) override {
@@ -146,6 +159,20 @@ class LocalOut final : public FlowOut {
 
   static std::size_t slots_in_ring(const Demand& demand) noexcept {
     return demand.slots > LinkPage::longest_in_ring ? 1 : demand.slots;
+  }
+
+  [[gnu::noinline]] bool try_put_in_general(Message& message) {
+    const Demand demand = Demand::of(message);
+    if (offer(message, demand) != Offer::ready) return false;
+    put(message, demand);
+    return true;
+  }
+
+  void publish(Slot& first) const noexcept {
+    os::kill_point("send.written");
+    // [slot]
+    first.sequence.store(static_cast<std::uint32_t>(put_slots() + 1), std::memory_order_release);
+    os::kill_point("send.published");
   }
 
   SlotLoan lend(Part& part, bool opens_message) {

@@ -3,6 +3,7 @@
 // Parts to slots and back. A peer can rewrite a slot at any moment, so each field is copied out
 // once, and then checked.
 
+#include <bit>
 #include <cstring>
 #include <tailrace/error.hpp>
 
@@ -32,6 +33,24 @@ class SlotRun {
   std::uint64_t first_;
 };
 
+/// How many slots ahead the ends of a stream fetch, to hide the trip between their cores.
+inline constexpr std::size_t prefetch_distance = 16;
+
+inline void prefetch_for_reading(const Slot& slot) noexcept {
+  __builtin_prefetch(&slot);
+  __builtin_prefetch(&slot.body.back());
+}
+
+inline void prefetch_for_writing(const Slot& slot) noexcept {
+#if defined(__x86_64__)
+  // The builtin gives a plain prefetch unless the compiler is told of a newer processor.
+  asm volatile("prefetchw %0\n\tprefetchw %1" : : "m"(slot.head.source), "m"(slot.body.back()));
+#else
+  __builtin_prefetch(&slot, 1);
+  __builtin_prefetch(&slot.body.back(), 1);
+#endif
+}
+
 template <class T>
 T snapshot(const void* shared) noexcept {
   T copy;
@@ -51,65 +70,100 @@ inline void copy_small(std::byte* to, const std::byte* from, std::size_t size) n
   }
 }
 
+/// The fields that say how to read a slot, in one load.
+struct SlotShape {
+  explicit SlotShape(const Slot& slot) noexcept {
+    static_assert(offsetof(Slot, head) + offsetof(SlotHead, kind) == 24 && sizeof(SlotHead) == 28);
+    static_assert(std::endian::native == std::endian::little);
+    std::memcpy(&word, reinterpret_cast<const std::byte*>(&slot) + 24, sizeof word);
+    asm("" : "+r"(word));  // As in snapshot().
+  }
+  std::uint16_t kind() const noexcept { return static_cast<std::uint16_t>(word); }
+  std::uint16_t more() const noexcept { return static_cast<std::uint16_t>(word >> 16U); }
+  SlotForm form() const noexcept { return static_cast<SlotForm>(word >> 32U & 0xffU); }
+  std::uint8_t encoding() const noexcept { return static_cast<std::uint8_t>(word >> 40U); }
+  bool has(std::uint8_t bit) const noexcept { return (word >> 48U & bit) != 0; }
+  std::size_t length() const noexcept { return word >> 56U; }
+
+  bool is_inline_part() const noexcept {
+    return form() == SlotForm::inlined && length() <= inline_limit &&
+           encoding() <= static_cast<std::uint8_t>(Encoding::lz4);
+  }
+
+  std::uint64_t word = 0;
+};
+
+/// `length` is that of an inline payload, and `more` the number of slots that follow.
+inline void write_head(Slot& slot, const Header& header, bool writable, SlotForm form,
+                       std::size_t length, std::size_t more) noexcept {
+  slot.head.source = header.source;
+  slot.head.frame = header.frame;
+  slot.head.index = header.index;
+  slot.head.flags = header.flags;
+  const std::uint64_t bits =
+      (header.last ? slot_bit::last : 0U) | (writable ? slot_bit::writable : 0U);
+  const std::uint64_t shape = header.kind | more << 16U | static_cast<std::uint64_t>(form) << 32U |
+                              static_cast<std::uint64_t>(header.encoding) << 40U | bits << 48U |
+                              length << 56U;
+  std::memcpy(reinterpret_cast<std::byte*>(&slot) + 24, &shape, sizeof shape);
+}
+
+inline void write_inline_part(Slot& slot, const Part& part, std::size_t more) noexcept {
+  const std::size_t size = part.payload.size();
+  copy_small(slot.body.data(), BufferAccess::data(part.payload), size);
+  write_head(slot, part.header, part.payload.writable(), SlotForm::inlined, size, more);
+}
+
 /// Writes a message's slots, all but their sequence numbers. `lend(part)` takes the payload of a
 /// part that is too large to go inline, and returns its SlotLoan.
 template <class Lend>
 void write_slots(SlotRun run, Message& message, std::size_t slots, Lend lend) {
   std::size_t at = 0;
   for (Part& part : message) {
-    const Header& header = part.header;
-    const std::size_t size = part.payload.size();
-    const bool inlined = size <= inline_limit;
-    const auto bits = static_cast<std::uint8_t>(
-        (header.last ? slot_bit::last : 0U) | (part.payload.writable() ? slot_bit::writable : 0U));
     Slot& slot = run[at++];
-    if (inlined) {
-      copy_small(slot.body.data(), BufferAccess::data(part.payload), size);
+    if (part.payload.size() <= inline_limit) {
+      write_inline_part(slot, part, slots - at);
     } else {
+      const bool writable = part.payload.writable();
       const SlotLoan loan = lend(part);
       std::memcpy(slot.body.data(), &loan, sizeof loan);
+      write_head(slot, part.header, writable, SlotForm::lent, 0, slots - at);
     }
-    slot.head = {header.source,
-                 header.frame,
-                 header.index,
-                 header.flags,
-                 header.kind,
-                 static_cast<std::uint16_t>(slots - at),
-                 inlined ? SlotForm::inlined : SlotForm::lent,
-                 static_cast<std::uint8_t>(header.encoding),
-                 bits,
-                 static_cast<std::uint8_t>(inlined ? size : 0)};
-    if (header.user.empty()) continue;
+    if (part.header.user.empty()) continue;
     Slot& extra = run[at++];
-    const auto user = header.user.view();
-    extra.head.form = SlotForm::user;
-    extra.head.length = static_cast<std::uint8_t>(user.size());
+    const auto user = part.header.user.view();
     copy_small(extra.body.data(), user.data(), user.size());
+    write_head(extra, part.header, false, SlotForm::user, user.size(), slots - at);
   }
+}
+
+inline void read_header(SlotShape shape, const Slot& slot, Header& header) noexcept {
+  header.source = slot.head.source;
+  header.frame = slot.head.frame;
+  header.index = slot.head.index;
+  header.last = shape.has(slot_bit::last);
+  header.kind = shape.kind();
+  header.flags = slot.head.flags;
+  header.encoding = static_cast<Encoding>(shape.encoding());
+}
+
+/// Fills an empty part from a slot whose shape is_inline_part().
+[[gnu::always_inline]] inline void read_inline_part(SlotShape shape, const Slot& slot, Part& part) {
+  copy_small(SmallBlock::fill(part.payload, shape.length(), shape.has(slot_bit::writable)),
+             slot.body.data(), shape.length());
+  read_header(shape, slot, part.header);
 }
 
 /// Fills an empty part from a slot. `borrow(loan, writable)` returns the payload of a lent one.
 template <class Borrow>
-void read_part(const SlotHead& head, const Slot& slot, Part& part, Borrow& borrow) {
-  if (head.encoding > static_cast<std::uint8_t>(Encoding::lz4)) {
-    throw ProtocolError("it sent a part with an unknown encoding");
-  }
-  part.header.source = head.source;
-  part.header.frame = head.frame;
-  part.header.index = head.index;
-  part.header.last = (head.bits & slot_bit::last) != 0;
-  part.header.kind = head.kind;
-  part.header.flags = head.flags;
-  part.header.encoding = static_cast<Encoding>(head.encoding);
-  const bool writable = (head.bits & slot_bit::writable) != 0;
-  if (head.form == SlotForm::inlined && head.length <= inline_limit) {
-    copy_small(SmallBlock::fill(part.payload, head.length, writable), slot.body.data(),
-               head.length);
-  } else if (head.form == SlotForm::lent) {
-    part.payload = borrow(snapshot<SlotLoan>(slot.body.data()), writable);
-  } else {
+void read_part(SlotShape shape, const Slot& slot, Part& part, Borrow& borrow) {
+  if (shape.is_inline_part()) return read_inline_part(shape, slot, part);
+  if (shape.form() != SlotForm::lent ||
+      shape.encoding() > static_cast<std::uint8_t>(Encoding::lz4)) {
     throw ProtocolError("it sent a malformed part");
   }
+  read_header(shape, slot, part.header);
+  part.payload = borrow(snapshot<SlotLoan>(slot.body.data()), shape.has(slot_bit::writable));
 }
 
 /// Where the slots of one message are.
@@ -120,9 +174,9 @@ struct MessageSlots {
 
   static MessageSlots at(LinkPage& page, std::uint64_t position) {
     const SlotRun run(page.ring, position);
-    const auto head = snapshot<SlotHead>(&run[0].head);
-    const std::size_t count = std::size_t{head.more} + 1;
-    if (head.form == SlotForm::overflow) return {SlotRun(page.overflow, 0), count, 1};
+    const SlotShape shape(run[0]);
+    const std::size_t count = std::size_t{shape.more()} + 1;
+    if (shape.form() == SlotForm::overflow) return {SlotRun(page.overflow, 0), count, 1};
     if (count > LinkPage::longest_in_ring) throw ProtocolError("it sent an overlong message");
     return {run, count, count};
   }
@@ -132,14 +186,14 @@ template <class Borrow>
 void read_slots(const MessageSlots& slots, Message& message, Borrow& borrow) {
   for (std::size_t at = 0; at < slots.count; ++at) {
     const Slot& slot = slots.run[at];
-    const auto head = snapshot<SlotHead>(&slot.head);
-    if (head.form == SlotForm::user && !message.empty() && head.length <= UserBytes::limit) {
-      message[message.size() - 1].header.user = UserBytes({slot.body.data(), head.length});
+    const SlotShape shape(slot);
+    if (shape.form() == SlotForm::user && !message.empty() && shape.length() <= UserBytes::limit) {
+      message[message.size() - 1].header.user = UserBytes({slot.body.data(), shape.length()});
       continue;
     }
     if (message.size() == Message::part_limit) throw ProtocolError("it sent too many parts");
     Part part;
-    read_part(head, slot, part, borrow);
+    read_part(shape, slot, part, borrow);
     message.add(std::move(part.header), std::move(part.payload));
   }
 }

@@ -1,0 +1,38 @@
+#include "channel/polled_stall.hpp"
+
+#include "channel/node_core.hpp"
+#include "channel/send_end.hpp"
+
+namespace tailrace::detail {
+
+void PolledStall::begin() {
+  const std::lock_guard lock(mutex_);
+  if (notice_ || stopped_) return;
+  if (!task_) {
+    task_ = std::make_unique<Task>(end_.node().host().engine,
+                                   std::shared_ptr<PolledStall>(end_.shared_from_this(), this),
+                                   &PolledStall::review);
+  }
+  accepted_before_ = end_.counts().messages;
+  notice_.emplace(end_.node().stalls(), false).before_sleep();
+  task_->schedule(std::chrono::milliseconds(1));
+}
+
+void PolledStall::review() {
+  const std::lock_guard lock(mutex_);
+  if (!notice_) return;
+  task_->watch(end_.bell().descriptor());
+  if (end_.counts().messages == accepted_before_ && !end_.ready(true)) {
+    return notice_->before_sleep();
+  }
+  task_->unwatch(end_.bell().descriptor());
+  notice_.reset();
+}
+
+void PolledStall::stop() noexcept {
+  const std::lock_guard lock(mutex_);
+  stopped_ = true;
+  notice_.reset();
+}
+
+}  // namespace tailrace::detail
