@@ -1,0 +1,6 @@
+foreach(example library/stream library/frames devices/threshold devices/digitiser devices/histogram)
+  get_filename_component(name ${example} NAME)
+  add_executable(example_${name} ${example}.cpp)
+  set_target_properties(example_${name} PROPERTIES OUTPUT_NAME example-${name})
+  target_link_libraries(example_${name} PRIVATE Tailrace::tailrace)
+endforeach()

@@ -32,3 +32,7 @@ set_property(SOURCE run/harness.cpp PROPERTY COMPILE_DEFINITIONS
   TAILRACE_PROGRAM="$<TARGET_FILE:tailrace_cli>" USER_DEVICE="$<TARGET_FILE:user_device>")
 add_subdirectory(chaos)
 add_subdirectory(model)
+
+add_test(NAME Examples.DoWhatTheySay
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/examples/run.sh" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+          "${PROJECT_SOURCE_DIR}/examples")
