@@ -59,12 +59,13 @@ void verify(const Message& message) {
   std::uint32_t index = 0;
   for (const Part& part : message) {
     const auto bytes = part.payload.view();
-    if (part.header.frame != message[0].header.frame || part.header.index != index++ ||
-        part.header.last != (index == message.size()) || bytes.empty() ||
+    if (part.header.frame != message[0].header.frame || part.header.index != index ||
+        part.header.last != (index + 1 == message.size()) || bytes.empty() ||
         bytes[0] != filling_of(part.header) ||
         std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) != 0) {
       throw Error(fmt::format("frame {} is torn or overwritten", message[0].header.frame));
     }
+    ++index;
   }
 }
 
