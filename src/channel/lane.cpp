@@ -41,7 +41,7 @@ void Lane::expect_nobody() {
 void Lane::keep_or_discard(Message& message, const Demand& demand) {
   if (chosen_ == nullptr) {
     // Receivers that finished had seen the end of this stream, so this is a repeat.
-    stats_.undelivered += failed_ ? 1 : 0;
+    ++(failed_ ? stats_.undelivered : stats_.unheard);
     return MessageAccess::clear(message);
   }
   chosen_->kept.push_back(message.share());

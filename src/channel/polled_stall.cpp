@@ -13,6 +13,10 @@ void PolledStall::begin() {
                                    std::shared_ptr<PolledStall>(end_.shared_from_this(), this),
                                    &PolledStall::review);
   }
+  start();
+}
+
+void PolledStall::start() {
   accepted_before_ = end_.counts().messages;
   notice_.emplace(end_.node().stalls(), false).before_sleep();
   task_->schedule(std::chrono::milliseconds(1));
@@ -22,11 +26,11 @@ void PolledStall::review() {
   const std::lock_guard lock(mutex_);
   if (!notice_) return;
   task_->watch(end_.bell().descriptor());
-  if (end_.counts().messages == accepted_before_ && !end_.ready(true)) {
-    return notice_->before_sleep();
-  }
+  const bool held_back = !end_.ready(true);
+  if (held_back && end_.counts().messages == accepted_before_) return notice_->before_sleep();
   task_->unwatch(end_.bell().descriptor());
   notice_.reset();
+  if (held_back) start();  // It has got further, so this is another stall.
 }
 
 void PolledStall::stop() noexcept {

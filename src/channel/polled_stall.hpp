@@ -21,6 +21,7 @@ class PolledStall {
   void stop() noexcept;
 
  private:
+  void start();
   void review();
 
   SendEnd& end_;

@@ -40,6 +40,10 @@ struct Counters {
   /// to be sent again. The supervisor adds it to the run's losses at a crash, and clears it.
   Counter in_hand;
 
+  /// Messages left on at-most-once links for a receiver, and taken from such links. Over a whole
+  /// run, the difference went down with links whose two ends both died.
+  Counter entrusted, collected;
+
   /// Non-zero while a handler works on a message that would be sent again, and not while it waits
   /// for credit or memory. The supervisor clears it at a crash.
   Counter handling, handling_source, handling_frame, handling_index;

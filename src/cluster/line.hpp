@@ -32,7 +32,7 @@ class Line {
   /// version.
   std::optional<Order> receive_order();
   std::optional<Answer> receive_answer();
-  /// The descriptor that came with the last order.
+  /// The descriptor that came with an order. It is kept until it is taken.
   os::Fd take_attachment() { return std::move(attachment_); }
   /// Whether a receive has met the end of the line.
   bool hung_up() const noexcept { return hung_up_; }

@@ -66,6 +66,7 @@ Result<> Inputs::take(Port& port, Message& message, bool arm) {
 void Inputs::count(Port& port) {
   const ReceiverStats now = port.end->counts();
   counters_.messages_in.add(now.messages - port.counted.messages);
+  if (!port.repeated) counters_.collected.add(now.messages - port.counted.messages);
   counters_.bytes_in.add(now.bytes - port.counted.bytes);
   port.counted = now;
   if (!port.frames) return;

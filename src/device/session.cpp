@@ -65,6 +65,7 @@ Session::Session(DeviceContext& context, StandingOrders& orders,
     Outlet& outlet =
         outputs_.at(std::find(ports.begin(), ports.end(), channel.port) - ports.begin());
     outlet.at_least_once = channel.at_least_once;
+    if (channel.pattern == Pattern::publish) outlet.copies = channel.peers.size();
     outlet.end = SendEnd::open(node_,
                                {.address = channel.address,
                                 .shape = shape,
@@ -185,6 +186,10 @@ void Session::count(Outlet& outlet) {
   counters_.bytes_out.add(now.bytes - before.bytes);
   counters_.dropped.add(now.dropped - before.dropped);
   counters_.lost.add(now.undelivered - before.undelivered);
+  const auto entrusted = [&](const SenderStats& stats) {
+    return stats.messages * outlet.copies - stats.dropped - stats.undelivered - stats.unheard;
+  };
+  if (!outlet.at_least_once) counters_.entrusted.add(entrusted(now) - entrusted(before));
   const std::uint64_t copied = node_->bytes_copied();
   counters_.bytes_copied.add(copied - std::exchange(copied_counted_, copied));
 }

@@ -39,6 +39,7 @@ class Session {
   struct Outlet {
     std::shared_ptr<SendEnd> end;
     bool at_least_once = false;
+    std::uint64_t copies = 1;  ///< How many receivers get each message.
     SenderStats counted;
   };
   class Blocked;

@@ -48,9 +48,13 @@ Totals add_up(const Topology& topology, const Replicas& replicas) {
   for (const ChannelSpec& channel : topology.channels) fed[channel.to.device] = true;
 
   Totals totals;
+  std::uint64_t entrusted = 0;
+  std::uint64_t collected = 0;
   for (const Replica& replica : replicas) {
     const detail::Counters& counters = replica.counters();
     totals.lost += replica.lost();
+    entrusted += counters.entrusted.get();
+    collected += counters.collected.get();
     totals.dropped += counters.dropped.get();
     totals.restarts += replica.restarts();
     totals.late_parts += counters.late_parts.get();
@@ -58,6 +62,7 @@ Totals add_up(const Topology& topology, const Replicas& replicas) {
     totals.unconnected += counters.unconnected.get();
     if (!fed[replica.device()]) totals.bytes_produced += counters.bytes_out.get();
   }
+  totals.lost += entrusted - std::min(entrusted, collected);
   const Frames frames = count_frames(topology, replicas, totals.restarts > 0);
   totals.complete_frames = frames.complete;
   totals.incomplete_frames = frames.incomplete;

@@ -70,6 +70,18 @@ void check_frames_stay_whole(const Topology& topology, std::size_t device, Mista
   }
 }
 
+/// Each replica knows only what it has itself recorded.
+void check_repeats_return(const Topology& topology, std::size_t sink, Mistakes& mistakes) {
+  for (const ChannelSpec& channel : topology.channels) {
+    if (channel.to.device == sink && channel.pattern == detail::Pattern::push) {
+      mistakes.warn(channel.to.place,
+                    fmt::format("after a crash, two replicas of {} may record the same frame; add "
+                                "pattern = \"by-frame\"",
+                                text::quoted(topology.devices[sink].name())));
+    }
+  }
+}
+
 /// A constructor stops at its first complaint. To hear the next, this drops the option at fault, or
 /// gives it the name that was meant, and asks again.
 void check_stock_device(const Topology& topology, std::size_t index, Mistakes& mistakes) {
@@ -153,6 +165,10 @@ void check_declared(const Topology& topology, std::size_t device,
       check_ports(topology, device, &ChannelSpec::from, declared.outputs, mistakes);
   if (spec.replicas > 1 && declared.builds_frames) {
     check_frames_stay_whole(topology, device, mistakes);
+  }
+  if (spec.replicas > 1 && is_stock(spec, "file-sink") &&
+      make_plan(topology, device, 0, {}).may_see_repeats) {
+    check_repeats_return(topology, device, mistakes);
   }
   if (!topology.all_channels_read) return;
   if (!declared.inputs.empty() && inputs.empty()) {

@@ -184,7 +184,7 @@ TEST_F(FaultySender, AMalformedSlotBreaksTheLink) {
   slot("too many parts", head_of(SlotForm::overflow, 65535));
   SlotHead encoded = head_of(SlotForm::inlined);
   encoded.encoding = 200;
-  slot("malformed", encoded);
+  slot("encoding", encoded);
   for (std::uint32_t seed = 1; seed <= 8; ++seed) {
     expect_break("broken off", [&](MockSender& mock) {
       fill_with_noise(&mock.write({}).head, sizeof(SlotHead), seed);
@@ -198,7 +198,7 @@ TEST_F(FaultySender, ASenselessPacketBreaksTheLink) {
   };
   packet("short packet", std::uint16_t{3});
   packet("unknown packet", GrantChange{{static_cast<PacketType>(77)}});
-  packet("no segment", GrantChange{{PacketType::grant}, 1});
+  packet("descriptors", GrantChange{{PacketType::grant}, 1});
   packet("had not made", GrantChange{{PacketType::renewal}, 1});
   packet("had not made", GrantChange{{PacketType::retire}, std::uint64_t{1} << 32U});
   expect_break("twice", [](MockSender& mock) { mock.grant(0, mock.segment); });

@@ -67,6 +67,46 @@ TEST_F(Crash, ARestartWithoutRepeatsLosesOnlyWhatWasInHand) {
   EXPECT_EQ(frames().size(), 19U);
 }
 
+TEST_F(Crash, WhatWasQueuedBetweenTwoDeadDevicesIsCountedAsLost) {
+  Program program = start(stock("gen", "generator", "frames = 1e12; rate = 1000; size = 500") +
+                          store() + channel("gen", "store"));
+  const Json running = wait_for_messages("store", 5);
+  ::kill(pid_of(running.device("store")), SIGSTOP);
+  wait_for_status("a queue", [](const Json& now) {
+    return now.device("gen").number("messages_out") >
+           now.device("store").number("messages_in") + 99;
+  });
+  ::kill(pid_of(running.device("gen")), SIGKILL);
+  program.wait_to_say("gen was killed");
+  ::kill(pid_of(running.device("store")), SIGKILL);
+  EXPECT_EQ(program.wait().status, 1);
+  EXPECT_GE(report().number("lost"), 100U);
+}
+
+TEST_F(Crash, ASourceRestartedDuringADrainStillRepeatsWhatWasNotAcknowledged) {
+  Program program = start(chain(restarts, surely));
+  const Json running = wait_for_messages("store", 5);
+  ::kill(pid_of(running.device("builder/0")), SIGSTOP);
+  wait_for_messages("store", 50);
+  program.signal(SIGINT);
+  wait_for_status("the drain",
+                  [](const Json& now) { return now.device("gen").text("state") == "draining"; });
+  ::kill(pid_of(running.device("gen")), SIGKILL);
+  ::kill(pid_of(running.device("builder/0")), SIGKILL);
+  const Ended ended = program.wait();
+  ASSERT_EXIT_STATUS(ended, 0);
+  const std::vector<Json> recorded = frames();
+  EXPECT_EQ(recorded.back().number("frame") + 1, recorded.size());
+  EXPECT_EQ(report().number("frames/incomplete"), 0U);
+}
+
+TEST_F(Crash, SinksThatCouldEachRecordARepeatDrawAWarning) {
+  const std::string devices = stock("gen", "generator") +
+                              stock("store", "file-sink", "replicas = 2; path = '{replica}.tlr'");
+  EXPECT_THAT(check(devices + channel("gen", "store", surely)).err, HasSubstr("the same frame"));
+  EXPECT_EQ(check(devices + channel("gen", "store", "pattern = 'by-frame'; " + surely)).err, "");
+}
+
 struct Restart : RunTest, testing::WithParamInterface<const char*> {};
 
 TEST_P(Restart, LeavesEachFrameInTheRecordingOnce) {

@@ -38,7 +38,7 @@ Leases Borrower::leases_of(os::Packet& packet, std::size_t first) {
 }
 
 void Borrower::add_grant(const GrantChange& change, os::Packet& packet) {
-  if (packet.descriptors.empty()) throw ProtocolError("it made a grant with no segment");
+  if (packet.descriptors.empty()) throw ProtocolError("it sent the wrong descriptors");
   // First, since this may fail for lack of address space, and then be tried again.
   auto segment = ledger_->intern_segment(change.segment, packet.descriptors[0]);
   Leases leases = leases_of(packet, 1);

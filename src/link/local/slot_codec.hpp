@@ -158,10 +158,10 @@ inline void read_header(SlotShape shape, const Slot& slot, Header& header) noexc
 template <class Borrow>
 void read_part(SlotShape shape, const Slot& slot, Part& part, Borrow& borrow) {
   if (shape.is_inline_part()) return read_inline_part(shape, slot, part);
-  if (shape.form() != SlotForm::lent ||
-      shape.encoding() > static_cast<std::uint8_t>(Encoding::lz4)) {
-    throw ProtocolError("it sent a malformed part");
+  if (shape.encoding() > static_cast<std::uint8_t>(Encoding::lz4)) {
+    throw ProtocolError("it sent a part with an unknown encoding");
   }
+  if (shape.form() != SlotForm::lent) throw ProtocolError("it sent a malformed part");
   read_header(shape, slot, part.header);
   part.payload = borrow(snapshot<SlotLoan>(slot.body.data()), shape.has(slot_bit::writable));
 }
