@@ -16,19 +16,6 @@
 
 namespace tailrace::detail {
 
-/// A flag that may be read without a lock to steer a guess. Relaxed: it orders nothing.
-class Hint {
- public:
-  Hint& operator=(bool value) noexcept {
-    value_.store(value, std::memory_order_relaxed);
-    return *this;
-  }
-  operator bool() const noexcept { return value_.load(std::memory_order_relaxed); }
-
- private:
-  std::atomic<bool> value_{false};
-};
-
 class End {
  public:
   End(const End&) = delete;

@@ -3,6 +3,7 @@
 // How a thread waits: it spins briefly; then it announces its sleep to whoever could end it, looks
 // once more, and sleeps until one of them rings a bell. No other thread is in the way.
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <memory>
@@ -45,6 +46,19 @@ class WakeFlag {
   std::atomic<std::uint32_t> raised_{0};
 };
 
+/// A flag that may be read without a lock to steer a guess. Relaxed: it orders nothing.
+class Hint {
+ public:
+  Hint& operator=(bool value) noexcept {
+    value_.store(value, std::memory_order_relaxed);
+    return *this;
+  }
+  operator bool() const noexcept { return value_.load(std::memory_order_relaxed); }
+
+ private:
+  std::atomic<bool> value_{false};
+};
+
 /// Lets a moment pass without touching any memory that another core is using.
 inline void linger(std::chrono::nanoseconds time) noexcept {
   for (const Clock::time_point end = Clock::now() + time; Clock::now() < end;) os::relax();
@@ -76,22 +90,33 @@ class Spinner {
   static constexpr unsigned probe_every = 32;
   static constexpr unsigned pauses_a_round = 128;
 
+  /// A yield that takes this long has let another thread run.
+  static constexpr auto displaced = std::chrono::microseconds(2);
+
   template <class Done>
-  bool look_until(Deadline deadline, unsigned gap, Done& done) const {
-    for (Clock::time_point end{};;) {
-      for (unsigned pauses = 0; pauses < pauses_a_round; pauses += gap) {
+  bool look_until(Deadline deadline, unsigned gap, Done& done) {
+    std::chrono::nanoseconds left = limit_;
+    for (Clock::time_point since{};;) {
+      // On a shared core, whoever would end the wait may need the core to do it.
+      for (unsigned pauses = 0; pauses < pauses_a_round && !sharing_core_; pauses += gap) {
         for (unsigned i = 0; i < gap; ++i) os::relax();
         if (done()) return true;
       }
       const Clock::time_point now = Clock::now();
-      if (end == Clock::time_point{}) end = std::min(now + limit_, deadline.time());
-      if (now >= end) return false;
-      os::yield();  // If cores are short, the peer may be waiting for this one.
+      if (since != Clock::time_point{}) left -= now - since;
+      if (left.count() <= 0 || now >= deadline.time()) return false;
+      os::yield();
+      since = Clock::now();
+      // Time that another thread used is not time wasted.
+      sharing_core_ = since - now > displaced;
+      left -= std::min<std::chrono::nanoseconds>(since - now, displaced);
+      if (done()) return true;
     }
   }
 
   const std::chrono::nanoseconds limit_;
   std::atomic<unsigned> misses_{0};
+  Hint sharing_core_;
 };
 
 /// Gives each sleeping thread an event set of its own over the same bells. Thread-safe.

@@ -78,15 +78,7 @@ TEST_F(Descriptors, CopyingStopsOnceTheyAreFreeAgain) {
 }
 
 /// A limit of 3 leaves a process no free descriptor, whatever it closes.
-class NoDescriptors : public Descriptors {
- protected:
-  void SetUp() override {
-#if defined(__SANITIZE_ADDRESS__) || CLANG_HAS(address_sanitizer)
-    GTEST_SKIP()
-        << "UBSan opens a pipe to check an object's type, and blames the object if it cannot";
-#endif
-  }
-};
+using NoDescriptors = Descriptors;
 
 TEST_F(NoDescriptors, RunningOutNamesTheLimitAndLosesNothing) {
   source.run("push a; await a 1; send a 0 3");
