@@ -1,5 +1,6 @@
 """The suite `local`: processes on one host. Its programs report messages a second."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 
@@ -22,7 +23,7 @@ BARE = Contender(LIMIT, launchers.single("bench_local_limit"))
 # A handover can be no faster than this either, since its handle has to cross.
 CACHE_LINE = replace(BARE, method="a bare cache-line exchange", knobs={"lines": [1, 2]},
                      settings={"work": "latency", "size": 64, "stride": 256})
-SINGLE_COPY = {"single_copy": ["cma", "none"]}
+SINGLE_COPY: dict[str, list[int | str]] = {"single_copy": ["cma", "none"]}
 
 
 def _cpus(*cpus: int) -> str:
@@ -83,25 +84,35 @@ def _handover(mebibytes: int, pair: str) -> Case:
 
 def _pipeline(cores: list[int]) -> Case:
     first, second = cores[:2]
-    places = [_cpus(first, first, second), _cpus(first, second, second),
-              _cpus(first, second, first), _cpus(first, first, first), "any"]
+    places: list[int | str] = [_cpus(first, first, second), _cpus(first, second, second),
+                               _cpus(first, second, first), "any"]
     if len(cores) > 2:
         places.insert(0, _cpus(*cores[:3]))
-    knobs: dict[str, list[int | str]] = {"cpus": [*places], "depth": [2, 1, 4, 8]}
-    polling = {"wait": "yield"}
+
+    # Whether spreading out pays depends on how far apart the cores are, which a virtual machine's
+    # host may change at any moment. So everyone runs both ways in every round.
+    def both_ways(contender: Contender, settings: Settings,
+                  knobs: dict[str, list[int | str]]) -> list[Contender]:
+        return [
+            replace(contender, form="spread", settings=settings,
+                    knobs={"cpus": places, "depth": [2, 1, 4, 8], **knobs}),
+            replace(contender, form="one core",
+                    settings={**settings, "cpus": _cpus(first, first, first)},
+                    knobs={"depth": [2, 1, 4], **knobs}, service=nullcontext)]
+
+    polling: Settings = {"wait": "yield"}
     bare = {"roles": 2, "cpus": _cpus(first, second)}
     return Case(
         "pipeline_1MiB", "GB/s", True, lambda messages: messages * MIB / 1e9,
         {"work": "pipeline", "size": MIB, "roles": 3}, [
-            replace(OURS, knobs=knobs),
-            replace(OPENMPI, settings=polling, knobs={**knobs, **SINGLE_COPY}),
-            replace(MPICH, settings=polling, knobs={**knobs, **SINGLE_COPY}),
-            replace(ICEORYX, settings=polling, knobs=knobs,
-                    service=partial(launchers.roudi, MIB, 64)),
-            replace(ZEROMQ, settings={"wait": "block", "malloc": "keep"}, knobs=knobs),
-            replace(BARE, method="one thread", settings={**bare, "threads": 1}),
-            replace(BARE, method="two threads", settings={**bare, "threads": 2, "batch": 1},
-                    knobs={"depth": [4, 2, 8]}),
+            *both_ways(OURS, {}, {}),
+            *both_ways(OPENMPI, polling, SINGLE_COPY),
+            *both_ways(MPICH, polling, SINGLE_COPY),
+            *both_ways(replace(ICEORYX, service=partial(launchers.roudi, MIB, 64)), polling, {}),
+            *both_ways(ZEROMQ, {"wait": "block", "malloc": "keep"}, {}),
+            replace(BARE, form="one thread", method="one process", settings={**bare, "threads": 1}),
+            replace(BARE, form="two threads", method="one process",
+                    settings={**bare, "threads": 2, "batch": 1}, knobs={"depth": [4, 2, 8]}),
         ])
 
 

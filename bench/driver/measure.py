@@ -27,7 +27,7 @@ def _figure(case: Case, contender: Contender, settings: Settings, milliseconds: 
 
 
 def _tune(case: Case, contender: Contender, fixed: Settings, verbose: bool) -> Settings:
-    """Searches one knob at a time. The best two candidates run again, since one trial is noisy."""
+    """Searches one knob at a time. Each value is judged by its better of two trials."""
     likeliest = {key: values[0] for key, values in contender.knobs.items()}
     chosen = {**contender.settings, **likeliest, **fixed}
 
@@ -40,8 +40,7 @@ def _tune(case: Case, contender: Contender, fixed: Settings, verbose: bool) -> S
     for key, values in contender.knobs.items():
         if key not in fixed:
             merits = {value: trial(key, value) for value in values}
-            finalists = sorted(values, key=merits.__getitem__)[-2:]
-            chosen[key] = max(finalists, key=lambda value: merits[value] + trial(key, value))
+            chosen[key] = max(values, key=lambda value: max(merits[value], trial(key, value)))
     return chosen
 
 

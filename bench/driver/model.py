@@ -38,6 +38,7 @@ class Contender:
     knobs: Mapping[str, Sequence[int | str]] = field(default_factory=dict)
     # How it is used, in words, for the report.
     method: str = ""
+    form: str = ""  # Tells apart contenders of one name, of which each round counts the best.
     # What has to run for as long as the case does, such as a daemon.
     service: Callable[[], AbstractContextManager[None]] = nullcontext
 

@@ -33,7 +33,7 @@ def _rounds(case: Case, entries: Sequence[Entry]) -> list[dict[str, float]]:
         for number, figures in enumerate(rounds):
             figures[name] = max((form.figures[number] for form in forms), key=case.merit)
             if len(forms) > 1:
-                figures.update({f"{name} ({form.contender.method})": form.figures[number]
+                figures.update({f"{name} ({form.contender.form})": form.figures[number]
                                 for form in forms})
     return rounds
 
