@@ -13,6 +13,14 @@ int descriptor_of(detail::End* end) {
   return end->descriptor();
 }
 
+[[gnu::noinline]] Result<> send_the_long_way(detail::SendEnd* end, Message& message,
+                                             Deadline deadline) {
+  if (end == nullptr) return Status::closed;
+  Result<> sent = end->send(message, deadline);
+  if (sent.status() == detail::expiry_of(deadline)) end->note_turned_away();
+  return sent;
+}
+
 }  // namespace
 
 Sender& Sender::operator=(Sender&& other) noexcept {
@@ -28,10 +36,8 @@ Sender::~Sender() {
 }
 
 Result<> Sender::send(Message&& message, Deadline deadline) {
-  if (!end_) return Status::closed;
-  Result<> sent = end_->send(message, deadline);
-  if (!sent && sent.status() == detail::expiry_of(deadline)) end_->note_turned_away();
-  return sent;
+  if (end_ && end_->send_express(message)) return {};
+  return send_the_long_way(end_.get(), message, deadline);
 }
 
 Result<> Sender::wait_for_receivers(std::size_t count, Deadline deadline) {

@@ -50,6 +50,14 @@ Receiver open_receiver(const std::shared_ptr<detail::NodeCore>& core, std::strin
   return receiver;
 }
 
+Result<Buffer> allocate_from_pool(detail::NodeCore& core, std::size_t size, Deadline deadline) {
+  Result<Buffer> buffer = core.allocate(size, deadline);
+  // A caller that polls is held back for as long as it keeps failing.
+  if (buffer.status() == Status::would_block)
+    detail::StallNotice(core.stalls(), true).before_sleep();
+  return buffer;
+}
+
 }  // namespace
 
 Node::Node(const NodeOptions& options)
@@ -68,7 +76,8 @@ Node::~Node() {
 
 Result<Buffer> Node::allocate(std::size_t size, Deadline deadline) {
   if (!core_) return Result<>(Status::closed);
-  return core_->allocate(size, deadline);
+  if (size <= inline_limit) return core_->allocate(size, deadline);
+  return allocate_from_pool(*core_, size, deadline);
 }
 
 Sender Node::push(std::string_view address, const SenderOptions& options) {

@@ -60,14 +60,9 @@ Result<Buffer> NodeCore::wait_for_memory(Pool& pool, std::size_t size, Deadline 
       if (attempt(true)) return buffer;
       if (deadline.passed()) break;
       if (closed_.load()) return Result<>(Status::closed);
-      const Clock::time_point soon = Clock::now() + std::chrono::milliseconds(1);
-      const Deadline until = stall.begun() ? deadline : std::min(deadline.time(), soon);
-      stall.before_sleep();
-      bed.sleep(until);
+      bed.sleep(std::min(deadline.time(), stall.before_sleep()));
     }
   }
-  // A caller that polls is held back for as long as it keeps failing.
-  StallNotice(stalls_, true).before_sleep();
   return Result<>(expiry_of(deadline), describe_holders(pool, size));
 }
 

@@ -54,7 +54,7 @@ class NodeCore {
  private:
   static Result<Buffer> allocate_small(std::size_t size) {
     Result<Buffer> small;
-    SmallBlock::fill(*small, size, true);
+    SmallBlock::Cache::take()->fill(*small, size, true);
     return small;
   }
   Result<Buffer> allocate(Pool& pool, std::size_t size, Deadline deadline);

@@ -25,10 +25,14 @@ void PolledStall::start() {
 void PolledStall::review() {
   const std::lock_guard lock(mutex_);
   if (!notice_) return;
-  task_->watch(end_.bell().descriptor());
+  if (!bell_) bell_ = os::duplicate(end_.bell().descriptor());
+  task_->watch(bell_);  // With no descriptor free this throws, and the engine tries again.
   const bool held_back = !end_.ready(true);
-  if (held_back && end_.counts().messages == accepted_before_) return notice_->before_sleep();
-  task_->unwatch(end_.bell().descriptor());
+  if (held_back && end_.counts().messages == accepted_before_) {
+    notice_->before_sleep();
+    return;
+  }
+  task_->unwatch(bell_);
   notice_.reset();
   if (held_back) start();  // It has got further, so this is another stall.
 }

@@ -28,6 +28,7 @@ class PolledStall {
   std::mutex mutex_;
   std::optional<StallNotice> notice_;
   std::unique_ptr<Task> task_;
+  os::Fd bell_;  ///< A duplicate, since the engine gives each descriptor to one task.
   std::uint64_t accepted_before_ = 0;
   bool stopped_ = false;
 };

@@ -19,6 +19,7 @@ inline Result<> ReceiveEnd::take_locked(Message& message, std::uint64_t& feed) {
     if (outcome != Take::message) return take_failed(index, outcome);
     ++stats_.messages;
     stats_.bytes += message.payload_bytes();
+    taken_at_most_once_ += MessageAccess::has_receipts(message) ? 0 : 1;
     inlet.feed->last_frame = message[0].header.frame;
     feed = inlet.feed->id;
     if (inlet.hung_up) settle();
@@ -202,6 +203,11 @@ void ReceiveEnd::favour_laggards() {
 ReceiverStats ReceiveEnd::counts() const {
   const std::lock_guard lock(lock_);
   return stats_;
+}
+
+std::uint64_t ReceiveEnd::taken_at_most_once() const {
+  const std::lock_guard lock(lock_);
+  return taken_at_most_once_;
 }
 
 ReceiverStats ReceiveEnd::stats() const {

@@ -6,6 +6,7 @@
 #include <list>
 
 #include "channel/end.hpp"
+#include "message/access.hpp"
 
 namespace tailrace::detail {
 
@@ -54,6 +55,8 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   /// Without `dropped`, which costs a look at every link.
   ReceiverStats counts() const;
   ReceiverStats stats() const;
+  /// Of the messages that take() has given, those that their sender would not repeat.
+  std::uint64_t taken_at_most_once() const;
 
  private:
   struct Feed {
@@ -85,7 +88,8 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
       return false;
     }
     ++stats_.messages;
-    stats_.bytes += message.payload_bytes();
+    stats_.bytes +=
+        message.size() == 1 ? MessageAccess::only(message).payload.size() : message.payload_bytes();
     return true;
   }
   void receive_in_general(Result<Message>& result, Deadline deadline);
@@ -108,6 +112,7 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   std::size_t turn_ = 0;
   bool favour_laggards_ = false;
   ReceiverStats stats_;
+  std::uint64_t taken_at_most_once_ = 0;
 
   std::list<Feed> feeds_;
   std::uint64_t next_number_ = 0;

@@ -9,8 +9,6 @@
 namespace tailrace::detail {
 namespace {
 
-/// A blocked sender first waits for half its queue to go, so that it is not woken for each message.
-constexpr auto patience = std::chrono::milliseconds(1);
 /// Each look at a full link takes a cache line away from the receiver, so it looks seldom.
 constexpr unsigned pauses_between_looks = 32;
 
@@ -52,7 +50,7 @@ inline Offer SendEnd::try_route(Message& message, const Demand& demand) {
   return offer;
 }
 
-Result<> SendEnd::send_in_general(Message& message, Deadline deadline) {
+Result<> SendEnd::send(Message& message, Deadline deadline) {
   if (fork_generation != 0 && !is_own(message)) return Status::closed;
   if (message.size() != 1) {
     check(message);
@@ -110,10 +108,9 @@ Result<> SendEnd::send_slowly(Message& message, const Demand& demand, Offer offe
     }
     if (deadline.passed()) return expiry_of(deadline);
     const Sleepers::Bed bed(sleepers_);
-    const bool patient = !stall.begun();
-    if (attempt(true, patient)) continue;
-    stall.before_sleep();
-    bed.sleep(patient ? std::min(deadline.time(), Clock::now() + patience) : deadline);
+    // At first it waits for half its queue to go, so that it is not woken for each message.
+    if (attempt(true, !stall.begun())) continue;
+    bed.sleep(std::min(deadline.time(), stall.before_sleep()));
   }
 }
 

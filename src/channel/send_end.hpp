@@ -8,6 +8,7 @@
 #include "channel/end.hpp"
 #include "channel/polled_stall.hpp"
 #include "channel/router.hpp"
+#include "message/access.hpp"
 
 namespace tailrace::detail {
 
@@ -19,20 +20,21 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   SendEnd(std::shared_ptr<NodeCore> node, const EndInfo& info,
           const std::vector<std::string>& expected);
 
-  [[gnu::always_inline]] Result<> send(Message& message, Deadline deadline) {
+  /// The short way, for a message of one part to the only receiver. Returns whether it went.
+  [[gnu::always_inline]] bool send_express(Message& message) {
     sent_since_waiting = true;
-    if (message.size() == 1 && (fork_generation == 0 || is_own(message))) {
-      const std::size_t bytes = message[0].payload.size();
-      const std::lock_guard lock(lock_);
-      last_frame_ = message[0].header.frame;
-      if (express_ && only_link_->try_put(message)) {
-        ++stats_.messages;
-        stats_.bytes += bytes;
-        return {};
-      }
-    }
-    return send_in_general(message, deadline);
+    if (message.size() != 1 || (fork_generation != 0 && !is_own(message)) || !lock_.try_lock())
+      return false;
+    const std::lock_guard lock(lock_, std::adopt_lock);
+    const Part& part = MessageAccess::only(message);
+    const std::size_t bytes = part.payload.size();
+    last_frame_ = part.header.frame;
+    if (!express_ || !only_link_->try_put(message)) return false;
+    ++stats_.messages;
+    stats_.bytes += bytes;
+    return true;
   }
+  Result<> send(Message& message, Deadline deadline);
   /// The caller of a send() that ran out of time is now waiting in its own way.
   void note_turned_away() { polled_stall_.begin(); }
   /// Waits for `count` receivers, and for every expected one that has not gone.
@@ -64,7 +66,6 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   bool must_complain() const;
   void check(const Message& message) const;
   Offer try_route(Message& message, const Demand& demand);
-  Result<> send_in_general(Message& message, Deadline deadline);
   Result<> send_slowly(Message& message, const Demand& demand, Offer offer, Deadline deadline);
   Result<> reason_to_stop();
   template <class Done>

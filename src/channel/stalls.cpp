@@ -22,9 +22,15 @@ void Stalls::begin(bool on_memory) {
   tell(false);
 }
 
-void Stalls::insist() {
+Clock::time_point Stalls::insist() {
   const std::lock_guard lock(mutex_);
-  if (!std::exchange(insisted_, true)) tell(true);
+  const std::uint64_t frame = upstream_ ? upstream_() : no_frame;
+  const bool fallen = frame < stall_.frame;
+  stall_.frame = std::min(stall_.frame, frame);
+  if (!std::exchange(insisted_, true) || fallen) tell(true);
+  // Nothing wakes a held-up forwarder when an earlier frame joins its queues, or a short stall
+  // upstream ends.
+  return upstream_ ? Clock::now() + std::chrono::milliseconds(20) : Clock::time_point::max();
 }
 
 void Stalls::end() {

@@ -23,7 +23,8 @@ class Stalls {
 
   void begin(bool on_memory);
   /// The stall is a long one: idle forwarders downstream are woken to pass it on.
-  void insist();
+  /// Returns when to insist again.
+  Clock::time_point insist();
   void end();
 
  private:
@@ -47,18 +48,18 @@ class StallNotice {
     if (begun()) stalls_.end();
   }
 
-  bool begun() const noexcept { return sleeps_ != 0; }
-  /// The first sleep should be a short one.
-  void before_sleep() {
-    if (sleeps_ == 0) stalls_.begin(on_memory_);
-    if (sleeps_ == 1) stalls_.insist();
-    sleeps_ += sleeps_ < 2 ? 1 : 0;
+  bool begun() const noexcept { return begun_; }
+  /// Returns when to wake at the latest, and call this again. The first sleep is a short one.
+  Clock::time_point before_sleep() {
+    if (std::exchange(begun_, true)) return stalls_.insist();
+    stalls_.begin(on_memory_);
+    return Clock::now() + std::chrono::milliseconds(1);
   }
 
  private:
   Stalls& stalls_;
   const bool on_memory_;
-  unsigned sleeps_ = 0;
+  bool begun_ = false;
 };
 
 }  // namespace tailrace::detail

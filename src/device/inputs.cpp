@@ -66,7 +66,10 @@ Result<> Inputs::take(Port& port, Message& message, bool arm) {
 void Inputs::count(Port& port) {
   const ReceiverStats now = port.end->counts();
   counters_.messages_in.add(now.messages - port.counted.messages);
-  if (!port.repeated) counters_.collected.add(now.messages - port.counted.messages);
+  if (!port.repeated) {
+    const std::uint64_t collected = port.end->taken_at_most_once();
+    counters_.collected.add(collected - std::exchange(port.collected, collected));
+  }
   counters_.bytes_in.add(now.bytes - port.counted.bytes);
   port.counted = now;
   if (!port.frames) return;
@@ -109,12 +112,14 @@ Inputs::Look Inputs::wait(Arrival& arrival) {
     while (!attempt(true)) {
       // A device that is idle because its own sender is held back is held back too.
       StallNotice stall(node_.stalls(), false);
+      Clock::time_point wake = Clock::time_point::max();
       if (upstream_stalled()) {
         stall.before_sleep();
-        stall.before_sleep();
+        wake = stall.before_sleep();  // As a long one, which wakes the next forwarder.
       }
-      const auto& frames = ports_.front().frames;
-      events_.wait(frames && !ports_.front().ended ? frames->next_check() : Deadline::never());
+      const Port& first = ports_.front();
+      events_.wait(first.frames && !first.ended ? std::min(wake, first.frames->next_check())
+                                                : wake);
     }
   }
   counters_.idle_ns.add(std::chrono::nanoseconds(Clock::now() - start).count());

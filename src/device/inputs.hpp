@@ -45,6 +45,7 @@ class Inputs {
     bool repeated = true;  ///< Its senders would send everything again after a crash.
     bool ended = false;
     ReceiverStats counted;
+    std::uint64_t collected = 0;
     FrameStats counted_frames;
   };
 

@@ -77,7 +77,7 @@ Session::Session(DeviceContext& context, StandingOrders& orders,
     restarting_.emplace(node_->stalls(), false).before_sleep();
     restarting_->before_sleep();
   }
-  node_->stalls().set_upstream([this] { return inputs_.lowest_held_up(); });
+  if (!inputs_.empty()) node_->stalls().set_upstream([this] { return inputs_.lowest_held_up(); });
   drain_events_.watch(orders_.bell().descriptor());
   orders_.apply_to(node_);
   context_.connected = this;

@@ -33,6 +33,11 @@ bool FlowOut::fetch_credit(std::size_t slots, std::size_t bytes) noexcept {
   return fits(slots, bytes);
 }
 
+bool FlowOut::wake_receiver() noexcept {
+  state_->message_wanted.answer(*bell_);
+  return true;
+}
+
 void FlowOut::end() {
   state_->ended.store(1, std::memory_order_release);  // [ended]
   // With no bell yet, the receiver finds the flag when it accepts the link or sees it hang up.
@@ -69,12 +74,13 @@ void FlowOut::note_stall(const Stall& stall, bool wake) {
   if (wake && follows_stalls_) state_->message_wanted.wake(*bell_);
 }
 
-void FlowIn::offer_credit() noexcept {
+Take FlowIn::offer_credit() noexcept {
   // Relaxed: seeing the flag raised has acquired both.
   if (taken_slots_ >= state_->wake_at_slots.load(std::memory_order_relaxed) &&
       taken_bytes_ >= state_->wake_at_bytes.load(std::memory_order_relaxed)) {
     state_->credit_wanted.answer(*bell_);
   }
+  return Take::message;
 }
 
 std::uint64_t FlowIn::dropped() const noexcept {

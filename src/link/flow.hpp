@@ -60,15 +60,20 @@ class FlowOut : public OutLink {
   void open(ReceiverTerms terms, std::shared_ptr<const os::Bell> bell, std::size_t window,
             bool follows_stalls);
 
+  /// By the credit that is known of already.
+  bool fits(std::size_t slots, std::size_t bytes) const noexcept {
+    return put_slots_ - taken_slots_ + slots <= capacity_ &&
+           (put_bytes_ - taken_bytes_ + bytes <= window_ || put_slots_ == taken_slots_);
+  }
   bool has_credit(std::size_t slots, std::size_t bytes) noexcept {
     return fits(slots, bytes) || fetch_credit(slots, bytes);
   }
-  /// Call once the message is visible to the receiver.
-  void count_put(std::size_t slots, std::size_t bytes) noexcept {
+  /// Call once the message is visible to the receiver. Returns true, so that it can be a tail call.
+  bool count_put(std::size_t slots, std::size_t bytes) noexcept {
     put_slots_ += slots;
     put_bytes_ += bytes;
     ++put_messages_;
-    state_->message_wanted.wake(*bell_);
+    return !state_->message_wanted.wanted() || wake_receiver();
   }
 
   void refresh() noexcept;
@@ -78,10 +83,7 @@ class FlowOut : public OutLink {
 
  private:
   bool fetch_credit(std::size_t slots, std::size_t bytes) noexcept;
-  bool fits(std::size_t slots, std::size_t bytes) const noexcept {
-    return put_slots_ - taken_slots_ + slots <= capacity_ &&
-           (put_bytes_ - taken_bytes_ + bytes <= window_ || put_slots_ == taken_slots_);
-  }
+  bool wake_receiver() noexcept;
 
   FlowState* state_;
   std::size_t capacity_;
@@ -112,21 +114,21 @@ class FlowIn : public InLink {
 
   /// Call when the slots have been read, and before anyone can see the message: from here on the
   /// sender will not give it to another receiver.
-  void count_take(std::size_t slots, std::size_t bytes) noexcept {
+  Take count_take(std::size_t slots, std::size_t bytes) noexcept {
     taken_slots_ += slots;
     taken_bytes_ += bytes;
     // Relaxed: published by [taken], and only ever too low without it.
     state_->taken_bytes.store(taken_bytes_, std::memory_order_relaxed);
     state_->taken_messages.store(++taken_messages_, std::memory_order_relaxed);
     state_->taken_slots.store(taken_slots_, std::memory_order_release);  // [taken]
-    if (state_->credit_wanted.wanted()) offer_credit();
+    return state_->credit_wanted.wanted() ? offer_credit() : Take::message;
   }
 
   std::uint64_t taken_slots() const noexcept { return taken_slots_; }
   std::uint64_t taken_messages() const noexcept { return taken_messages_; }
 
  private:
-  void offer_credit() noexcept;
+  Take offer_credit() noexcept;
 
   FlowState* state_;
   std::uint64_t taken_slots_ = 0;

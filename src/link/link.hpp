@@ -85,7 +85,7 @@ class OutLink {
   virtual Offer offer(const Message& message, const Demand& demand) = 0;
   /// Leaves the message empty.
   virtual void put(Message& message, const Demand& demand) = 0;
-  /// offer() and put() in one, for speed. Returns whether the message went.
+  /// offer() and put() in one, for a message of one part. Returns whether the message went.
   virtual bool try_put(Message& message) = 0;
   /// Ends the stream after what has been put. Needs no credit.
   virtual void end() = 0;

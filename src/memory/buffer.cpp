@@ -7,7 +7,17 @@
 
 namespace tailrace {
 
-void detail::release(Block* block) noexcept { release_inline(block); }
+void detail::release(Block* block) noexcept {
+  if (block->generation != fork_generation) return;
+  // [handles] Each holder releases its use of the bytes; the last one acquires them all. The only
+  // holder cannot race with anyone, and skips the read-modify-write.
+  if (block->handles.load(std::memory_order_acquire) != 1 &&
+      block->handles.fetch_sub(1, std::memory_order_acq_rel) != 1) {
+    return;
+  }
+  if (block->owner != nullptr) return block->owner->take_back(*block);
+  SmallBlock::Cache::give(SmallBlock::of(block));
+}
 
 Buffer Buffer::slice(std::size_t offset, std::size_t length) {
   check_range(offset, length);

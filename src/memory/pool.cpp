@@ -1,6 +1,7 @@
 #include "memory/pool.hpp"
 
 #include <algorithm>
+#include <functional>
 
 #include "os/kill_point.hpp"
 
@@ -9,6 +10,7 @@ namespace {
 
 constexpr std::size_t chunk = std::size_t{64} << 10U;
 constexpr std::size_t largest_ordinary_segment = std::size_t{4} << 30U;
+constexpr unsigned most_refusals = 4;
 constexpr std::size_t largest_pool = std::size_t{1} << 56U;
 
 constexpr std::size_t round_up(std::size_t size, std::size_t step) {
@@ -20,7 +22,7 @@ constexpr std::size_t round_up(std::size_t size, std::size_t step) {
 Pool::Pool(std::size_t limit, bool shared)
     : limit_(round_up(std::min(limit, largest_pool), Extents::grain)),
       shared_(shared),
-      huge_pages_(shared),
+      huge_page_tries_(shared ? most_refusals : 0),
       discard_above_(limit_ + slack()) {}
 
 Pool::~Pool() {
@@ -109,7 +111,7 @@ void Pool::add_segment(std::size_t needed) {
 // crowded, nor for a buffer so large that it may be meant to stay sparse.
 bool Pool::wants_huge_pages(const Extent& extent) const noexcept {
   constexpr std::size_t largest = 32 * os::huge_page_size;
-  return huge_pages_ && extent.size <= largest && allocated_ >= os::huge_page_size / 2 &&
+  return huge_page_tries_ != 0 && extent.size <= largest && allocated_ >= os::huge_page_size / 2 &&
          extent.origin->segment().size() % os::huge_page_size == 0 &&
          committed_ + extent.size + 2 * os::huge_page_size <= limit_;
 }
@@ -121,8 +123,11 @@ void Pool::commit(const Extent& extent) noexcept {
   if (wants_huge_pages(extent)) {
     std::size_t page = first * chunk / os::huge_page_size * os::huge_page_size;
     first = page / chunk;
-    for (; page < end && huge_pages_; page += os::huge_page_size) {
-      huge_pages_ = arena.origin->segment().make_huge(page);
+    for (; page < end && huge_page_tries_ != 0; page += os::huge_page_size) {
+      const auto chunks = arena.committed.begin() + static_cast<std::ptrdiff_t>(page / chunk);
+      if (std::all_of(chunks, chunks + os::huge_page_size / chunk, std::identity())) continue;
+      const bool made = arena.origin->segment().make_huge(page);
+      huge_page_tries_ = made ? most_refusals : huge_page_tries_ - 1;
     }
     end = std::max(end, page);
   }

@@ -66,7 +66,8 @@ class Pool final : public BlockOwner, public std::enable_shared_from_this<Pool> 
   const os::Bell bell_;
 
   mutable os::SpinLock lock_;
-  bool huge_pages_;  ///< Until the system refuses one. Heap memory gets them by itself.
+  /// Refusals in a row that it takes to stop asking. Heap memory gets huge pages by itself.
+  unsigned huge_page_tries_;
   std::size_t allocated_ = 0;
   std::size_t committed_ = 0;
   std::size_t discard_above_;

@@ -28,30 +28,19 @@ struct alignas(64) SmallBlock {
   static SmallBlock* of(Block* block) noexcept {
     return reinterpret_cast<SmallBlock*>(reinterpret_cast<std::byte*>(block) - inline_limit);
   }
-  /// Makes `buffer`, which must be empty, a handle to a new block. Returns its bytes.
-  static std::byte* fill(Buffer& buffer, std::size_t size, bool writable) {
-    SmallBlock* small = make();
-    BufferAccess::fill(buffer, &small->block, small->bytes.data(), size, writable);
-    return small->bytes.data();
+  /// Makes `buffer`, which must be empty, the first handle to this block. Returns its bytes.
+  std::byte* fill(Buffer& buffer, std::size_t size, bool writable) noexcept {
+    block.begin_use();
+    BufferAccess::fill(buffer, &block, bytes.data(), size, writable);
+    return bytes.data();
+  }
+  /// Whether this is the only handle to a small block.
+  static bool is_last_handle(const Block* block) noexcept {
+    return block != nullptr && block->owner == nullptr &&
+           block->handles.load(std::memory_order_acquire) == 1;  // [handles]
   }
 };
 
 static_assert(sizeof(SmallBlock) == 128 && offsetof(SmallBlock, block) == inline_limit);
-
-/// release(), for the fast paths.
-inline void release_inline(Block* block) noexcept {
-  if (block->generation != fork_generation) return;
-  // [handles] Each holder releases its use of the bytes; the last one acquires them all. The only
-  // holder cannot race with anyone, and skips the read-modify-write.
-  if (block->handles.load(std::memory_order_acquire) != 1 &&
-      block->handles.fetch_sub(1, std::memory_order_acq_rel) != 1) {
-    return;
-  }
-  if (block->owner == nullptr) {
-    SmallBlock::Cache::give(SmallBlock::of(block));
-  } else {
-    block->owner->take_back(*block);
-  }
-}
 
 }  // namespace tailrace::detail

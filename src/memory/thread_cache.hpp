@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <utility>
 
 namespace tailrace::detail {
 
@@ -10,21 +11,18 @@ namespace tailrace::detail {
 template <class T, std::size_t Capacity>
 class ThreadCache {
  public:
-  static T* take() {
-    T* item = spares.first;
-    if (item == nullptr) return new T;
-    spares.first = item->next_spare;
-    ++spares.room;
-    return item;
-  }
+  static T* take() { return has_spare() ? take_spare() : new T; }
+  static void give(T* item) noexcept { has_room() ? keep(item) : keep_first_or_delete(item); }
 
-  static void give(T* item) noexcept {
-    if (spares.room == 0 && !open()) {
-      delete item;
-      return;
-    }
-    item->next_spare = spares.first;
-    spares.first = item;
+  // The same in steps that call nothing, for code that cannot afford to save its registers.
+  static bool has_spare() noexcept { return spares.first != nullptr; }
+  static T* take_spare() noexcept {
+    ++spares.room;
+    return std::exchange(spares.first, spares.first->next_spare);
+  }
+  static bool has_room() noexcept { return spares.room != 0; }
+  static void keep(T* item) noexcept {
+    item->next_spare = std::exchange(spares.first, item);
     --spares.room;
   }
 
@@ -42,11 +40,11 @@ class ThreadCache {
     }
   };
 
-  [[gnu::noinline]] static bool open() noexcept {
-    if (spares.opened) return false;
+  [[gnu::noinline]] static void keep_first_or_delete(T* item) noexcept {
+    if (spares.opened) return delete item;
     static thread_local const Cleaner cleaner;
     spares = {nullptr, Capacity, true};
-    return true;
+    keep(item);
   }
 
   static constinit inline thread_local Spares spares{};

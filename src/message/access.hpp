@@ -3,7 +3,7 @@
 #include <tailrace/message.hpp>
 #include <vector>
 
-#include "memory/small_block.hpp"
+#include "memory/block.hpp"
 #include "message/receipt.hpp"
 
 namespace tailrace::detail {
@@ -22,10 +22,21 @@ struct MessageAccess {
     message.size_ = 1;
     return message.only_;
   }
-  [[gnu::always_inline]] static void clear(Message& message) noexcept {
+  /// Whether the message is one part and nothing else: no user bytes and no receipts.
+  static bool is_plain(const Message& message) noexcept {
+    return message.size_ == 1 && message.tail_ == nullptr && message.only_.header.user.empty();
+  }
+  /// The part of a message that has just one.
+  static Part& only(Message& message) noexcept { return message.only_; }
+  /// Empties a plain message, and hands over its count of its payload's handles.
+  static Block* detach(Message& message) noexcept {
+    message.size_ = 0;
+    return BufferAccess::detach(message.only_.payload);
+  }
+  static void clear(Message& message) noexcept {
     message.size_ = 0;
     if (message.tail_ != nullptr) Message::discard(std::exchange(message.tail_, nullptr));
-    if (Block* block = BufferAccess::detach(message.only_.payload)) release_inline(block);
+    if (Block* block = BufferAccess::detach(message.only_.payload)) release(block);
     if (!message.only_.header.user.empty()) message.only_.header.user = {};
   }
   static void make_read_only(Message& message) noexcept {

@@ -109,9 +109,8 @@ int descriptor_limit() noexcept {
   return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX));
 }
 
-int lowest_free_descriptor(const Fd& any) {
-  const Fd probe = Fd::open([&] { return ::fcntl(any.get(), F_DUPFD_CLOEXEC, 0); });
-  return probe ? probe.get() : descriptor_limit();
+Fd duplicate(const Fd& fd) {
+  return Fd::open([&] { return ::fcntl(fd.get(), F_DUPFD_CLOEXEC, 0); });
 }
 
 }  // namespace os

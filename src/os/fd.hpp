@@ -64,7 +64,7 @@ class ForkFence {
 /// The process's limit on open descriptors.
 int descriptor_limit() noexcept;
 
-/// The number that the next descriptor would get, or the limit. `any` is any open one.
-int lowest_free_descriptor(const Fd& any);
+/// The same thing under the lowest free number; empty if there is none.
+Fd duplicate(const Fd& fd);
 
 }  // namespace tailrace::os

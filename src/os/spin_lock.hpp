@@ -21,8 +21,9 @@ void yield() noexcept;
 class SpinLock {
  public:
   void lock() noexcept {
-    if (held_.exchange(true, std::memory_order_acquire)) lock_contended();
+    if (!try_lock()) lock_contended();
   }
+  bool try_lock() noexcept { return !held_.exchange(true, std::memory_order_acquire); }
   void unlock() noexcept { held_.store(false, std::memory_order_release); }
 
  private:

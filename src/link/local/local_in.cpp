@@ -56,50 +56,52 @@ class LocalIn final : public FlowIn {
 
   bool has_message() noexcept override { return broken_ || published(next_slot()); }
 
+  // The commonest small message makes no call but the last, and so saves no register.
   Take take(Message& message) override {
-    const Slot& slot = next_slot();
+    const SlotRun ring(page_->ring, taken_slots());
     if (broken_) return Take::broken;
-    if (!published(slot)) {
-      prefetch_for_reading(slot);  // So that both of its cache lines cross at once.
-      run_ = small_in_run_ = 0;
+    if (!published(ring[0])) {
+      prefetch_for_reading(ring[0]);  // So that both of its cache lines cross at once.
+      run_ = 0;
       return Take::nothing;
     }
-    if (++run_ % survey_every == 3) survey();
-    if (taken_slots() + prefetch_distance < surveyed_) {
-      prefetch_for_reading(SlotRun(page_->ring, taken_slots())[prefetch_distance]);
-    }
     os::kill_point("receive.seen");
-    const SlotShape shape(slot);
-    if (shape.more() != 0 || !shape.is_inline_part() || acknowledger_) {
-      return take_in_general(message, slot, shape);
+    if (taken_slots() + prefetch_distance < surveyed_)
+      prefetch_for_reading(ring[prefetch_distance]);
+    const SlotShape shape(ring[0]);
+    if (++run_ % survey_every == 3 || shape.more() != 0 || !shape.is_inline_part() ||
+        acknowledger_ || !SmallBlock::Cache::has_spare()) {
+      return take_in_general(message, ring[0], shape);
     }
-    read_inline_part(shape, slot, MessageAccess::start(message));
-    ++small_in_run_;
-    count_take(1, shape.length());
-    return Take::message;
+    read_inline_part(shape, ring[0], *SmallBlock::Cache::take_spare(),
+                     MessageAccess::start(message));
+    return count_take(1, shape.length());
   }
 
  private:
   static constexpr std::uint64_t survey_every = 64;
 
-  /// Finds out, in a run of messages, whether those well ahead are written and so safe to fetch.
-  /// A receiver right on its sender's heels takes away each line that the sender is about to write,
-  /// and both crawl. It never quite catches up, so it has to fall back of its own accord.
-  [[gnu::noinline]] void survey() noexcept {
+  /// Finds out, in a run of small messages, whether those well ahead are written and so safe to
+  /// fetch. A receiver right on its sender's heels takes away each line that the sender is about to
+  /// write, and both crawl. It never quite catches up, so it has to fall back of its own accord.
+  void survey() noexcept {
     const std::uint64_t ahead = taken_slots() + survey_every + 2 * prefetch_distance;
     const auto written = [&] {
       // Relaxed: it only steers prefetching.
       return page_->ring[ahead % LinkPage::ring_slots].sequence.load(std::memory_order_relaxed) ==
              static_cast<std::uint32_t>(ahead + 1);
     };
-    const bool dense = run_ > survey_every && small_in_run_ == run_ - 1;
-    if (dense && !written()) linger(std::chrono::microseconds(10));
+    if (run_ > survey_every && !written()) linger(std::chrono::microseconds(10));
     if (written()) surveyed_ = ahead;
   }
 
   [[gnu::noinline]] Take take_in_general(Message& message, const Slot& slot, SlotShape shape) {
+    if (shape.more() != 0 || !shape.is_inline_part()) run_ = 0;
+    if (run_ % survey_every == 3) survey();
     // A sender that is copying sends no descriptors, so nothing else would lift its budget.
-    if (short_of_descriptors_) publish_budget(os::lowest_free_descriptor(socket_));
+    if (short_of_descriptors_) {
+      if (const os::Fd probe = os::duplicate(socket_)) publish_budget(probe.get());
+    }
     auto borrow = [&](const SlotLoan& loan, bool writable) {
       return borrower_->borrow(loan, writable);
     };
@@ -205,8 +207,7 @@ class LocalIn final : public FlowIn {
   std::shared_ptr<Borrower> borrower_;
   std::shared_ptr<Acknowledger> acknowledger_;
   bool broken_ = false;
-  std::uint64_t run_ = 0;  ///< Messages taken since the ring was last empty.
-  std::uint64_t small_in_run_ = 0;
+  std::uint64_t run_ = 0;  ///< Small messages taken since the ring was last empty.
   std::uint64_t surveyed_ = 0;
   bool hung_up_ = false;
   os::Fd socket_;

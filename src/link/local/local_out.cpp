@@ -107,24 +107,26 @@ class LocalOut final : public FlowOut {
       ring[i].sequence.store(static_cast<std::uint32_t>(position + i), std::memory_order_relaxed);
     }
     publish(ring[0]);
+    prefetch_for_writing(ring[count - 1 + prefetch_distance]);
     MessageAccess::clear(message);
     count_put(count, demand.bytes);
   }
 
+  // The commonest small message makes no call but the last, and so saves no register.
   bool try_put(Message& message) override {
-    const Part& part = message[0];
+    const Part& part = MessageAccess::only(message);
     const std::size_t size = part.payload.size();
-    if (message.size() != 1 || size > inline_limit || !part.header.user.empty()) {
+    if (!MessageAccess::is_plain(message) ||
+        !SmallBlock::is_last_handle(BufferAccess::block(part.payload)) ||
+        !SmallBlock::Cache::has_room() || !fits(1, size)) {
       return try_put_in_general(message);
     }
-    if (!has_credit(1, size)) return false;
-    Slot& slot = page_->ring[put_slots() % LinkPage::ring_slots];
-    write_inline_part(slot, part, 0);
-    publish(slot);
-    prefetch_for_writing(SlotRun(page_->ring, put_slots())[prefetch_distance]);
-    MessageAccess::clear(message);
-    count_put(1, size);
-    return true;
+    const SlotRun ring(page_->ring, put_slots());
+    write_inline_part(ring[0], part, 0);
+    publish(ring[0]);
+    prefetch_for_writing(ring[prefetch_distance]);
+    SmallBlock::Cache::keep(SmallBlock::of(MessageAccess::detach(message)));
+    return count_put(1, size);
   }
 
   void take_acknowledgements(std::vector<std::uint32_t>& numbers) override {

@@ -60,13 +60,24 @@ T snapshot(const void* shared) noexcept {
 }
 
 /// Copies up to inline_limit bytes without a call, and without touching any beyond them.
-inline void copy_small(std::byte* to, const std::byte* from, std::size_t size) noexcept {
+[[gnu::always_inline]] inline void copy_small(std::byte* to, const std::byte* from,
+                                              std::size_t size) noexcept {
+  const auto both_ends = [&](auto width) {
+    std::memcpy(to, from, width);
+    std::memcpy(to + size - width, from + size - width, width);
+  };
   if (size >= 32) {
-    std::memcpy(to, from, 32);
     if (size > 64) std::memcpy(to + 32, from + 32, 32);
-    std::memcpy(to + size - 32, from + size - 32, 32);
+    both_ends(std::integral_constant<std::size_t, 32>());
+  } else if (size >= 16) {
+    both_ends(std::integral_constant<std::size_t, 16>());
+  } else if (size >= 8) {
+    both_ends(std::integral_constant<std::size_t, 8>());
+  } else if (size >= 4) {
+    both_ends(std::integral_constant<std::size_t, 4>());
   } else if (size != 0) {
-    std::memcpy(to, from, size);
+    to[size / 2] = from[size / 2];
+    both_ends(std::integral_constant<std::size_t, 1>());
   }
 }
 
@@ -108,7 +119,8 @@ inline void write_head(Slot& slot, const Header& header, bool writable, SlotForm
   std::memcpy(reinterpret_cast<std::byte*>(&slot) + 24, &shape, sizeof shape);
 }
 
-inline void write_inline_part(Slot& slot, const Part& part, std::size_t more) noexcept {
+[[gnu::always_inline]] inline void write_inline_part(Slot& slot, const Part& part,
+                                                     std::size_t more) noexcept {
   const std::size_t size = part.payload.size();
   copy_small(slot.body.data(), BufferAccess::data(part.payload), size);
   write_head(slot, part.header, part.payload.writable(), SlotForm::inlined, size, more);
@@ -148,8 +160,9 @@ inline void read_header(SlotShape shape, const Slot& slot, Header& header) noexc
 }
 
 /// Fills an empty part from a slot whose shape is_inline_part().
-[[gnu::always_inline]] inline void read_inline_part(SlotShape shape, const Slot& slot, Part& part) {
-  copy_small(SmallBlock::fill(part.payload, shape.length(), shape.has(slot_bit::writable)),
+[[gnu::always_inline]] inline void read_inline_part(SlotShape shape, const Slot& slot,
+                                                    SmallBlock& block, Part& part) noexcept {
+  copy_small(block.fill(part.payload, shape.length(), shape.has(slot_bit::writable)),
              slot.body.data(), shape.length());
   read_header(shape, slot, part.header);
 }
@@ -157,7 +170,9 @@ inline void read_header(SlotShape shape, const Slot& slot, Header& header) noexc
 /// Fills an empty part from a slot. `borrow(loan, writable)` returns the payload of a lent one.
 template <class Borrow>
 void read_part(SlotShape shape, const Slot& slot, Part& part, Borrow& borrow) {
-  if (shape.is_inline_part()) return read_inline_part(shape, slot, part);
+  if (shape.is_inline_part()) {
+    return read_inline_part(shape, slot, *SmallBlock::Cache::take(), part);
+  }
   if (shape.encoding() > static_cast<std::uint8_t>(Encoding::lz4)) {
     throw ProtocolError("it sent a part with an unknown encoding");
   }
