@@ -71,7 +71,7 @@ def _handover(mebibytes: int, pair: str) -> Case:
     return _ping_pong(
         f"handover_{mebibytes}MiB",
         {"work": "handover", "size": size, "roles": 2, "cpus": pair, "stride": 1}, [
-            replace(OURS, settings=no_copy),
+            replace(OURS, settings={"depth": 16, **no_copy}),
             replace(OPENMPI, knobs=SINGLE_COPY),
             replace(MPICH, knobs=SINGLE_COPY),
             replace(ICEORYX, settings={"depth": 4, **no_copy},
@@ -84,18 +84,20 @@ def _handover(mebibytes: int, pair: str) -> Case:
 
 def _pipeline(cores: list[int]) -> Case:
     first, second = cores[:2]
-    places: list[int | str] = [_cpus(first, first, second), _cpus(first, second, second),
-                               _cpus(first, second, first), "any"]
+    places: list[int | str] = [_cpus(first, second, second), _cpus(first, second, first), "any"]
     if len(cores) > 2:
         places.insert(0, _cpus(*cores[:3]))
 
     # Whether spreading out pays depends on how far apart the cores are, which a virtual machine's
-    # host may change at any moment. So everyone runs both ways in every round.
-    def both_ways(contender: Contender, settings: Settings,
-                  knobs: dict[str, list[int | str]]) -> list[Contender]:
+    # host may change at any moment. So everyone runs all ways in every round.
+    def all_ways(contender: Contender, settings: Settings,
+                 knobs: dict[str, list[int | str]]) -> list[Contender]:
         return [
+            replace(contender, form="sink alone",
+                    settings={**settings, "cpus": _cpus(first, first, second)},
+                    knobs={"depth": [2, 4, 8], **knobs}),
             replace(contender, form="spread", settings=settings,
-                    knobs={"cpus": places, "depth": [2, 1, 4, 8], **knobs}),
+                    knobs={"cpus": places, "depth": [2, 1, 4], **knobs}, service=nullcontext),
             replace(contender, form="one core",
                     settings={**settings, "cpus": _cpus(first, first, first)},
                     knobs={"depth": [2, 1, 4], **knobs}, service=nullcontext)]
@@ -105,11 +107,11 @@ def _pipeline(cores: list[int]) -> Case:
     return Case(
         "pipeline_1MiB", "GB/s", True, lambda messages: messages * MIB / 1e9,
         {"work": "pipeline", "size": MIB, "roles": 3}, [
-            *both_ways(OURS, {}, {}),
-            *both_ways(OPENMPI, polling, SINGLE_COPY),
-            *both_ways(MPICH, polling, SINGLE_COPY),
-            *both_ways(replace(ICEORYX, service=partial(launchers.roudi, MIB, 64)), polling, {}),
-            *both_ways(ZEROMQ, {"wait": "block", "malloc": "keep"}, {}),
+            *all_ways(OURS, {}, {}),
+            *all_ways(OPENMPI, polling, SINGLE_COPY),
+            *all_ways(MPICH, polling, SINGLE_COPY),
+            *all_ways(replace(ICEORYX, service=partial(launchers.roudi, MIB, 64)), polling, {}),
+            *all_ways(ZEROMQ, {"wait": "block", "malloc": "keep"}, {}),
             replace(BARE, form="one thread", method="one process", settings={**bare, "threads": 1}),
             replace(BARE, form="two threads", method="one process",
                     settings={**bare, "threads": 2, "batch": 1}, knobs={"depth": [4, 2, 8]}),

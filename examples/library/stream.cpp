@@ -2,8 +2,8 @@
 //
 //   example-stream send & example-stream receive
 
-#include <algorithm>
 #include <cstdio>
+#include <cstring>
 #include <string_view>
 #include <tailrace/node.hpp>
 
@@ -15,7 +15,7 @@ void send_blocks(tailrace::Node& node) {
   auto out = node.push("local://blocks");
   for (std::uint64_t frame = 0; frame < 1000; ++frame) {
     auto payload = node.allocate(1 << 20).value();  // In shared memory, and writable.
-    std::ranges::fill(payload.bytes(), std::byte{42});
+    std::memset(payload.bytes().data(), 42, payload.size());
     out.send({{.source = 3, .frame = frame}, std::move(payload)}).value();
   }
   out.close(10s).value();
