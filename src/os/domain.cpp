@@ -10,7 +10,6 @@
 
 #include <array>
 #include <cerrno>
-#include <ctime>
 
 #include "os/identity.hpp"
 #include "os/socket.hpp"
@@ -20,7 +19,6 @@ namespace tailrace::os {
 namespace {
 
 constexpr std::size_t domain_name_limit = 64;
-constexpr std::string_view unfinished_prefix = ".new-";
 
 Fd new_socket() {
   Fd socket =
@@ -48,13 +46,6 @@ void check_private(const Fd& directory, const std::string& path) {
         "so choose another domain or set TAILRACE_DIR",
         text::quoted(path)));
   }
-}
-
-/// A process that was killed between binding its socket and naming it leaves such a file.
-bool is_abandoned(const std::string& path) {
-  constexpr std::time_t an_hour = 3600;
-  struct stat status{};
-  return ::lstat(path.c_str(), &status) == 0 && std::time(nullptr) - status.st_mtime > an_hour;
 }
 
 }  // namespace
@@ -101,7 +92,7 @@ Fd DomainDirectory::listen(std::string_view entry) const {
   for (int tries = 1;; ++tries) {
     const Fd directory = open(true);
     Fd socket = new_socket();
-    const std::string unfinished = fmt::format("{}{:016x}", unfinished_prefix, random_id());
+    const std::string unfinished = fmt::format(".new-{:016x}", random_id());
     const sockaddr_un address = address_through(directory, "/" + unfinished);
     if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
         ::listen(socket.get(), SOMAXCONN) == 0 &&
@@ -151,11 +142,9 @@ void DomainDirectory::remove(std::string_view entry) const noexcept {
 
 void DomainDirectory::sweep() const noexcept {
   try {
-    for (const std::string& entry : list("")) {
-      if (!entry.starts_with(unfinished_prefix) || is_abandoned(path_ + "/" + entry)) {
-        connect(entry);
-      }
-    }
+    // This takes in sockets that were bound and never named. Should one be a living process's after
+    // all, its listen() finds it gone and starts again.
+    for (const std::string& entry : list("")) connect(entry);
   } catch (const std::exception&) {
     return;  // What is left is harmless, and the next to meet it removes it.
   }
