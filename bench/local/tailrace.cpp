@@ -18,7 +18,8 @@ class TailracePort {
     if (shape.receives()) in_ = node_.pull(address(shape.role));
     if (shape.sends()) {
       tailrace::SenderOptions options;
-      if (job.is("work", "pipeline") || shape.labelled) options.window = job.number("depth") * size_;
+      if (job.is("work", "pipeline") || shape.labelled)
+        options.window = job.number("depth") * size_;
       out_ = node_.push(address(shape.next()), options);
       out_->wait_for_receivers(1).value();
     }
