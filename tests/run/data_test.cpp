@@ -214,9 +214,6 @@ TEST_F(Data, DescribedRecordsAreSortedIntoFrames) {
 
 TEST_F(Data, AFileTenTimesAllPoolsRunsInFlatMemory) {
   constexpr std::uint64_t pools = 3 * (std::uint64_t{4} << 20U);
-  // AddressSanitizer would otherwise hoard what is freed.
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): the test has one thread
-  ::setenv("ASAN_OPTIONS", "quarantine_size_mb=0:detect_stack_use_after_return=0", 1);
   const auto peak_for = [&](int frame_count) {
     std::ofstream file(path("in.raw"), std::ios::binary);
     for (int at = 0; at < 4 * frame_count; ++at) file << record(at % 4, at / 4, 32768);
