@@ -10,6 +10,7 @@
 #include <tailrace/error.hpp>
 #include <tailrace/frame_builder.hpp>
 #include <tailrace/message.hpp>
+#include <tailrace/node.hpp>
 #include <tailrace/options.hpp>
 #include <type_traits>
 #include <vector>
@@ -101,6 +102,9 @@ class Device {
   /// Tells builders downstream which sources this replica sends. In on_connect() at the latest.
   void announce(std::vector<std::uint32_t> sources);
 
+  /// The device's own node, from on_connect() on: its pool, for typed and growing payloads, and its
+  /// domain, for further channels. Do not close it.
+  Node& node();
   /// Waits while the pool is full. Throws Error if the size is over the device's `memory`.
   Buffer allocate(std::size_t size);
   /// Sends on the port "out".

@@ -62,6 +62,7 @@ struct Header {
   std::uint32_t flags = 0;
   Encoding encoding = Encoding::none;
   UserBytes user{};
+  std::uint32_t type = 0;  ///< What the bytes are, as <tailrace/typed.hpp> sets it; 0 if unsaid.
 };
 
 }  // namespace tailrace

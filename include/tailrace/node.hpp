@@ -80,6 +80,7 @@ class Node {
 
  private:
   friend struct detail::ChannelAccess;
+  explicit Node(std::shared_ptr<detail::NodeCore>& core) noexcept : core_(core) {}
 
   std::shared_ptr<detail::NodeCore> core_;
 };

@@ -41,8 +41,14 @@ void End::reset_level() {
   if (std::exchange(level_is_low_, false)) bell_->ring();
 }
 
-void End::join(EndInfo info) {
+void End::join(EndInfo info, const std::weak_ptr<End>& self) {
   info.bell = bell_;
+  info.complain = [self](Status status, std::string reason) {
+    if (const auto alive = self.lock()) {
+      const std::lock_guard lock(alive->lock_);
+      alive->complain(status, std::move(reason));
+    }
+  };
   auto rendezvous = meet(node_->host(), std::move(info));
   const std::lock_guard lock(lock_);
   if (!closed_) rendezvous_.push_back(rendezvous);

@@ -48,8 +48,8 @@ class End {
 
   virtual bool ready_locked(bool arm) = 0;
 
-  /// Fills in the bell, and makes the end findable.
-  void join(EndInfo info);
+  /// Fills in the bell and the way to complain, and makes the end findable.
+  void join(EndInfo info, const std::weak_ptr<End>& self);
   void leave() noexcept;
 
   /// Call, locked, after anything that may have used readiness up.
@@ -89,6 +89,9 @@ constinit inline thread_local bool sent_since_waiting = false;
 struct ChannelAccess {
   static Sender wrap(std::shared_ptr<SendEnd> end) { return Sender(std::move(end)); }
   static Receiver wrap(std::shared_ptr<ReceiveEnd> end) { return Receiver(std::move(end)); }
+  static Node wrap(std::shared_ptr<NodeCore> core) { return Node(core); }
+  /// Throws Error if the node has been moved from, or is the parent process's.
+  static const std::shared_ptr<NodeCore>& core(const Node& node);
   static std::shared_ptr<SendEnd>& end(Sender& sender) { return sender.end_; }
   static std::shared_ptr<ReceiveEnd>& end(Receiver& receiver) { return receiver.end_; }
 };

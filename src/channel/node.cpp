@@ -13,7 +13,7 @@ using detail::ChannelAccess;
 using detail::ChannelShape;
 using detail::Pattern;
 
-std::shared_ptr<detail::NodeCore> usable(const std::shared_ptr<detail::NodeCore>& core) {
+const std::shared_ptr<detail::NodeCore>& usable(const std::shared_ptr<detail::NodeCore>& core) {
   if (!core) throw Error("this node has been moved from");
   if (core->inherited()) {
     throw Error("this node belongs to the parent process: make a new one after fork()");
@@ -59,6 +59,10 @@ Result<Buffer> allocate_from_pool(detail::NodeCore& core, std::size_t size, Dead
 }
 
 }  // namespace
+
+const std::shared_ptr<detail::NodeCore>& detail::ChannelAccess::core(const Node& node) {
+  return usable(node.core_);
+}
 
 Node::Node(const NodeOptions& options)
     : core_(std::make_shared<detail::NodeCore>(options, std::make_shared<detail::Engine>())) {}

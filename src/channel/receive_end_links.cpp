@@ -26,13 +26,7 @@ void ReceiveEnd::listen(EndInfo info, const std::vector<std::string>& expected) 
   info.adopt_in = [weak, address = info.address](std::unique_ptr<InLink> link) {
     if (const auto alive = weak.lock()) alive->adopt(std::move(link), address);
   };
-  info.complain = [weak](Status status, std::string reason) {
-    if (const auto alive = weak.lock()) {
-      const std::lock_guard lock(alive->lock_);
-      alive->complain(status, std::move(reason));
-    }
-  };
-  join(std::move(info));
+  join(std::move(info), weak);
 }
 
 void ReceiveEnd::adopt(std::unique_ptr<InLink> link, const std::string& address) {

@@ -28,15 +28,9 @@ std::shared_ptr<SendEnd> SendEnd::open(std::shared_ptr<NodeCore> node, EndInfo i
   info.adopt_out = [weak](std::unique_ptr<OutLink> link) {
     if (const auto alive = weak.lock()) alive->adopt(std::move(link));
   };
-  info.complain = [weak](Status status, std::string reason) {
-    if (const auto alive = weak.lock()) {
-      const std::lock_guard lock(alive->lock_);
-      alive->complain(status, std::move(reason));
-    }
-  };
   end->node_->add(end);
   end->node_->stalls().add(end);
-  end->join(std::move(info));
+  end->join(std::move(info), weak);
   return end;
 }
 

@@ -114,6 +114,8 @@ void Device::announce(std::vector<std::uint32_t> sources) {
   context_->declared.sources = std::move(sources);
 }
 
+Node& Device::node() { return context_->session("node()").node(); }
+
 Buffer Device::allocate(std::size_t size) { return context_->session("allocate()").allocate(size); }
 
 void Device::send(Message message) { context_->session("send()").send(0, message); }

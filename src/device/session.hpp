@@ -31,6 +31,7 @@ class Session {
   Buffer allocate(std::size_t size);
   bool wait_until(Deadline time);
   void warn(const std::string& text) { orders_.tether().send(Warning{text}); }
+  Node& node() noexcept { return handle_; }
   bool started() const noexcept { return started_; }
   std::uint64_t resume_frame() const noexcept { return resume_frame_; }
   Counters& counters() const noexcept { return counters_; }
@@ -57,6 +58,7 @@ class Session {
   const std::uint64_t resume_frame_;
   const std::shared_ptr<ResumePoint> resume_point_;
   const std::shared_ptr<NodeCore> node_;
+  Node handle_ = ChannelAccess::wrap(node_);
   Inputs inputs_;
   std::vector<Outlet> outputs_;
   os::EventSet drain_events_;

@@ -8,22 +8,30 @@ std::shared_ptr<Segment> Segment::create_shared(std::size_t size) {
   auto segment = std::make_shared<Segment>();
   segment->id_ = os::random_id();
   segment->memory_ = os::create_sealed_memory("tailrace-pool", size);
-  segment->writable_ = os::Mapping::shared(segment->memory_, size, true);
+  segment->primary_ = os::Mapping::shared(segment->memory_, size, true);
   return segment;
 }
 
 std::shared_ptr<Segment> Segment::create_heap(std::size_t size) {
   auto segment = std::make_shared<Segment>();
-  segment->writable_ = os::Mapping::anonymous(size);
+  segment->primary_ = os::Mapping::anonymous(size);
   return segment;
 }
 
-std::shared_ptr<Segment> Segment::import(std::uint64_t id, os::Fd& memory) {
+std::shared_ptr<Segment> Segment::over_file(os::Fd file, const FileWindow& window) {
+  return import(os::random_id(), file, window);
+}
+
+std::shared_ptr<Segment> Segment::import(std::uint64_t id, os::Fd& memory,
+                                         const FileWindow& window) {
   auto segment = std::make_shared<Segment>();
-  const std::size_t size = os::sealed_size(memory);
+  const std::size_t size = window.size == 0 ? os::sealed_size(memory) : window.size;
+  if (window.size != 0) os::check_holds(memory, window.offset, size);
   segment->id_ = id;
-  segment->writable_ = os::Mapping::shared(memory, size, true);
-  segment->read_only_ = os::Mapping::shared(memory, size, false);
+  if (window.size != 0) segment->window_ = window;
+  const std::uint64_t offset = segment->window_.offset;
+  segment->primary_ = os::Mapping::shared(memory, size, segment->writable(), offset);
+  if (segment->writable()) segment->read_only_ = os::Mapping::shared(memory, size, false, offset);
   segment->memory_ = std::move(memory);
   return segment;
 }

@@ -13,8 +13,8 @@ namespace tailrace::os {
 namespace {
 
 /// A huge page can be mapped as one only at an address that is a multiple of its size.
-void* map_aligned(std::size_t size, int protection, int flags, int fd) {
-  if (size % huge_page_size != 0) return ::mmap(nullptr, size, protection, flags, fd, 0);
+void* map_aligned(std::size_t size, int protection, int flags, int fd, off_t offset) {
+  if (size % huge_page_size != 0) return ::mmap(nullptr, size, protection, flags, fd, offset);
   void* room = ::mmap(nullptr, size + huge_page_size, PROT_NONE,
                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (room == MAP_FAILED) return room;
@@ -22,7 +22,7 @@ void* map_aligned(std::size_t size, int protection, int flags, int fd) {
   std::byte* start = static_cast<std::byte*>(room) + lead;
   if (lead != 0) ::munmap(room, lead);
   ::munmap(start + size, huge_page_size - lead);
-  void* address = ::mmap(start, size, protection, flags | MAP_FIXED, fd, 0);
+  void* address = ::mmap(start, size, protection, flags | MAP_FIXED, fd, offset);
   if (address == MAP_FAILED) {
     const int cause = errno;
     ::munmap(start, size);
@@ -62,24 +62,34 @@ std::size_t sealed_size(const Fd& memory) {
   return static_cast<std::size_t>(status.st_size);
 }
 
+void check_holds(const Fd& file, std::uint64_t offset, std::uint64_t size) {
+  struct stat status{};
+  if (::fstat(file.get(), &status) != 0) fail("cannot examine a file to be mapped");
+  const auto length = static_cast<std::uint64_t>(status.st_size);
+  if (S_ISREG(status.st_mode) && (offset > length || size > length - offset)) {
+    throw Error(fmt::format("{} bytes at offset {} do not fit in a file of {} bytes", size, offset,
+                            length));
+  }
+}
+
 Mapping::~Mapping() {
   if (data_ != nullptr && generation_ == fork_generation()) ::munmap(data_, size_);
 }
 
-Mapping Mapping::shared(const Fd& memory, std::size_t size, bool writable) {
-  return map(size, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, memory.get());
+Mapping Mapping::shared(const Fd& memory, std::size_t size, bool writable, std::uint64_t offset) {
+  return map(size, writable ? PROT_READ | PROT_WRITE : PROT_READ, MAP_SHARED, memory.get(), offset);
 }
 
 Mapping Mapping::anonymous(std::size_t size) {
   Mapping mapping =
-      map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+      map(size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   ::madvise(mapping.data_, size, MADV_HUGEPAGE);
   return mapping;
 }
 
-Mapping Mapping::map(std::size_t size, int protection, int flags, int fd) {
+Mapping Mapping::map(std::size_t size, int protection, int flags, int fd, std::uint64_t offset) {
   const ForkFence fence;
-  void* address = map_aligned(size, protection, flags, fd);
+  void* address = map_aligned(size, protection, flags, fd, static_cast<off_t>(offset));
   if (address == MAP_FAILED) {
     fail(fmt::format("cannot map {} bytes (see `ulimit -v` and vm.max_map_count)", size));
   }

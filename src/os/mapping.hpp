@@ -21,6 +21,9 @@ Fd create_sealed_memory(const char* name, std::size_t size);
 /// The size of a peer's memory file. Throws Error if it could still shrink.
 std::size_t sealed_size(const Fd& memory);
 
+/// Throws Error if this is an ordinary file that ends before those bytes do.
+void check_holds(const Fd& file, std::uint64_t offset, std::uint64_t size);
+
 /// Owns a range of address space. The child of a fork does not inherit it.
 class Mapping {
  public:
@@ -32,7 +35,8 @@ class Mapping {
   }
   ~Mapping();
 
-  static Mapping shared(const Fd& memory, std::size_t size, bool writable);
+  static Mapping shared(const Fd& memory, std::size_t size, bool writable,
+                        std::uint64_t offset = 0);
   static Mapping anonymous(std::size_t size);
 
   std::byte* data() const noexcept { return data_; }
@@ -45,7 +49,7 @@ class Mapping {
   bool make_huge(std::size_t offset) const noexcept;
 
  private:
-  static Mapping map(std::size_t size, int protection, int flags, int fd);
+  static Mapping map(std::size_t size, int protection, int flags, int fd, std::uint64_t offset);
   void swap(Mapping& other) noexcept;
 
   std::byte* data_ = nullptr;

@@ -45,7 +45,12 @@ os::Fd broken_pipe() {
 }
 
 SlotHead head_of(SlotForm form, std::uint16_t more = 0, std::uint8_t length = 0) {
-  return {0, 0, 0, 0, 0, more, form, 0, detail::slot_bit::last, length};
+  SlotHead head{};
+  head.more = more;
+  head.form = form;
+  head.bits = detail::slot_bit::last;
+  head.length = length;
+  return head;
 }
 
 void fill_with_noise(void* start, std::size_t size, std::uint32_t seed) {
@@ -179,11 +184,10 @@ TEST_F(FaultySender, AMalformedSlotBreaksTheLink) {
   };
   slot("malformed", head_of(SlotForm::inlined, 0, inline_limit + 1));
   slot("malformed", head_of(SlotForm::user, 0, 1));
-  slot("malformed", head_of(static_cast<SlotForm>(9)));
   slot("overlong", head_of(SlotForm::inlined, 65535));
   slot("too many parts", head_of(SlotForm::overflow, 65535));
   SlotHead encoded = head_of(SlotForm::inlined);
-  encoded.encoding = 200;
+  encoded.encoding = 3;
   slot("encoding", encoded);
   for (std::uint32_t seed = 1; seed <= 8; ++seed) {
     expect_break("broken off", [&](MockSender& mock) {

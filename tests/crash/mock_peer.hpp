@@ -35,7 +35,8 @@ struct MockSender {
 
   void publish() {
     for (std::uint32_t at = written; at > published; --at) {
-      page->ring[(at - 1) % detail::LinkPage::ring_slots].sequence = at;
+      page->ring[(at - 1) % detail::LinkPage::ring_slots].sequence =
+          static_cast<detail::Sequence>(at);
     }
     published = written;
   }

@@ -102,9 +102,9 @@ void write_slot(Input& input, crash::MockSender& mock) {
   constexpr std::uint64_t size = crash::MockSender::segment_size;
   SlotHead head{};
   head.more = number<std::uint16_t>(input, 2);
-  head.form = static_cast<SlotForm>(number<std::uint8_t>(input, 3));
-  head.encoding = number<std::uint8_t>(input, 2);
-  head.bits = input.ConsumeIntegral<std::uint8_t>();
+  head.form = static_cast<SlotForm>(number<std::uint8_t>(input, 3) & 3U);
+  head.encoding = number<std::uint8_t>(input, 2) & 3U;
+  head.bits = input.ConsumeIntegral<std::uint8_t>() & 15U;
   head.length = number<std::uint8_t>(input, inline_limit);
   const Slot& slot = mock.write(
       head, {number(input, 3U), number(input, 9U), number(input, size), number(input, size)});

@@ -40,7 +40,7 @@ Leases Borrower::leases_of(os::Packet& packet, std::size_t first) {
 void Borrower::add_grant(const GrantChange& change, os::Packet& packet) {
   if (packet.descriptors.empty()) throw ProtocolError("it sent the wrong descriptors");
   // First, since this may fail for lack of address space, and then be tried again.
-  auto segment = ledger_->intern_segment(change.segment, packet.descriptors[0]);
+  auto segment = ledger_->intern_segment(change.segment, packet.descriptors[0], change.window);
   Leases leases = leases_of(packet, 1);
   Grant grant;
   grant.id = change.grant;
@@ -88,6 +88,7 @@ Buffer Borrower::borrow(const SlotLoan& loan, bool writable) {
   if (loan.offset > segment.size() || loan.size > segment.size() - loan.offset) {
     throw ProtocolError("it lent a buffer that lies outside its segment");
   }
+  if (writable && !segment.writable()) throw ProtocolError("it lent read-only memory as writable");
   const Range range{loan.offset, loan.offset + loan.size};
   // Borrowing what this node has itself lent would make the chain longer at every lap.
   if (const auto lender = grant.cyclic ? grant.cycle.lock() : nullptr) {

@@ -65,7 +65,8 @@ os::Io Grants::send(PacketType type, std::uint32_t number, const Origin::State& 
     descriptors.push_back(lease->socket.get());
     names.push_back({lease->id, lease->lender});
   }
-  const GrantChange change{{type}, number, state.segment ? state.segment->id() : 0};
+  GrantChange change{{type}, number};
+  if (state.segment) change = {{type}, number, state.segment->id(), state.segment->window()};
   const os::Io outcome = send_record(socket_, change, descriptors, names);
   if (outcome == os::Io::done) descriptors_sent_ += descriptors.size();
   return outcome;

@@ -27,17 +27,18 @@ inline constexpr std::uint8_t writable = 1U << 1U;
 }  // namespace slot_bit
 
 struct SlotHead {
+  std::uint16_t kind;
   std::uint32_t source;
   std::uint64_t frame;
   std::uint32_t index;
   std::uint32_t flags;
-  std::uint16_t kind;
   std::uint16_t more;  ///< In a message's first slot: how many follow.
-  SlotForm form;
-  std::uint8_t encoding;
-  std::uint8_t bits;
+  SlotForm form : 2;
+  std::uint8_t encoding : 2;
+  std::uint8_t bits : 4;
   std::uint8_t length;  ///< Of the body, if it is bytes.
-} __attribute__((packed, aligned(4)));
+  std::uint32_t type;
+} __attribute__((packed, aligned(2)));
 
 struct SlotLoan {
   std::uint32_t grant;  ///< Names a segment and its leases, sent earlier on the socket.
@@ -46,9 +47,12 @@ struct SlotLoan {
   std::uint64_t size;
 };
 
+/// Wide enough to tell one lap of the ring from the one before, which is all that a slot can hold.
+using Sequence = std::uint16_t;
+
 struct alignas(line_pair) Slot {
   /// Its position in the stream plus one. A message's first slot gets this last of all.
-  std::atomic<std::uint32_t> sequence;
+  std::atomic<Sequence> sequence;
   SlotHead head;
   std::array<std::byte, inline_limit> body;
 };

@@ -100,9 +100,10 @@ std::size_t Ledger::bytes_borrowed() {
   return bytes;
 }
 
-std::shared_ptr<Segment> Ledger::intern_segment(std::uint64_t id, os::Fd& memory) {
+std::shared_ptr<Segment> Ledger::intern_segment(std::uint64_t id, os::Fd& memory,
+                                                const FileWindow& window) {
   const std::lock_guard lock(borrowed_mutex_);
-  return intern(segments_, id, [&] { return Segment::import(id, memory); });
+  return intern(segments_, id, [&] { return Segment::import(id, memory, window); });
 }
 
 std::shared_ptr<const Lease> Ledger::intern_lease(Lease lease) {

@@ -66,7 +66,8 @@ class Ledger {
   std::size_t bytes_borrowed();
 
   // One mapping or descriptor for each, however many links it arrives on.
-  std::shared_ptr<Segment> intern_segment(std::uint64_t id, os::Fd& memory);
+  std::shared_ptr<Segment> intern_segment(std::uint64_t id, os::Fd& memory,
+                                          const FileWindow& window);
   std::shared_ptr<const Lease> intern_lease(Lease lease);
 
  private:

@@ -89,7 +89,7 @@ class LocalIn final : public FlowIn {
     const auto written = [&] {
       // Relaxed: it only steers prefetching.
       return page_->ring[ahead % LinkPage::ring_slots].sequence.load(std::memory_order_relaxed) ==
-             static_cast<std::uint32_t>(ahead + 1);
+             static_cast<Sequence>(ahead + 1);
     };
     if (run_ > survey_every && !written()) linger(std::chrono::microseconds(10));
     if (written()) surveyed_ = ahead;
@@ -134,7 +134,7 @@ class LocalIn final : public FlowIn {
 
   bool published(const Slot& slot) const noexcept {
     return slot.sequence.load(std::memory_order_acquire) ==
-           static_cast<std::uint32_t>(taken_slots() + 1);  // [slot]
+           static_cast<Sequence>(taken_slots() + 1);  // [slot]
   }
 
   bool has_grant(const Slot& slot) const noexcept {

@@ -104,7 +104,7 @@ class LocalOut final : public FlowOut {
     }
     // Relaxed: never read. It only keeps an old number from coming true when the count wraps.
     for (std::size_t i = 1; i < count; ++i) {
-      ring[i].sequence.store(static_cast<std::uint32_t>(position + i), std::memory_order_relaxed);
+      ring[i].sequence.store(static_cast<Sequence>(position + i), std::memory_order_relaxed);
     }
     publish(ring[0]);
     prefetch_for_writing(ring[count - 1 + prefetch_distance]);
@@ -173,7 +173,7 @@ class LocalOut final : public FlowOut {
   void publish(Slot& first) const noexcept {
     os::kill_point("send.written");
     // [slot]
-    first.sequence.store(static_cast<std::uint32_t>(put_slots() + 1), std::memory_order_release);
+    first.sequence.store(static_cast<Sequence>(put_slots() + 1), std::memory_order_release);
     os::kill_point("send.published");
   }
 

@@ -11,12 +11,13 @@
 #include <vector>
 
 #include "link/local/slot_codec.hpp"
+#include "memory/segment.hpp"
 #include "os/socket.hpp"
 
 namespace tailrace::detail {
 
 /// Covers these records and LinkPage. Opening, and Refusal, are the same in every version.
-inline constexpr std::uint32_t local_link_version = 1;
+inline constexpr std::uint32_t local_link_version = 2;
 
 /// The most hops that a buffer makes on loan. One that goes further is copied, and starts afresh.
 inline constexpr std::size_t lease_chain_limit = 60;
@@ -69,6 +70,7 @@ struct GrantChange {
   Opening opening;
   std::uint64_t grant = 0;
   std::uint64_t segment = 0;
+  FileWindow window{};  ///< Empty for the whole of a pool's sealed segment.
 };
 struct LeaseName {
   std::uint64_t id;

@@ -3,6 +3,7 @@
 // Parts to slots and back. A peer can rewrite a slot at any moment, so each field is copied out
 // once, and then checked.
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <tailrace/error.hpp>
@@ -44,7 +45,7 @@ inline void prefetch_for_reading(const Slot& slot) noexcept {
 inline void prefetch_for_writing(const Slot& slot) noexcept {
 #if defined(__x86_64__)
   // The builtin gives a plain prefetch unless the compiler is told of a newer processor.
-  asm volatile("prefetchw %0\n\tprefetchw %1" : : "m"(slot.head.source), "m"(slot.body.back()));
+  asm volatile("prefetchw %0\n\tprefetchw %1" : : "m"(slot.body.front()), "m"(slot.body.back()));
 #else
   __builtin_prefetch(&slot, 1);
   __builtin_prefetch(&slot.body.back(), 1);
@@ -84,17 +85,17 @@ T snapshot(const void* shared) noexcept {
 /// The fields that say how to read a slot, in one load.
 struct SlotShape {
   explicit SlotShape(const Slot& slot) noexcept {
-    static_assert(offsetof(Slot, head) + offsetof(SlotHead, kind) == 24 && sizeof(SlotHead) == 28);
+    static_assert(offsetof(Slot, head) + offsetof(SlotHead, more) == 24 && sizeof(SlotHead) == 30);
     static_assert(std::endian::native == std::endian::little);
     std::memcpy(&word, reinterpret_cast<const std::byte*>(&slot) + 24, sizeof word);
     asm("" : "+r"(word));  // As in snapshot().
   }
-  std::uint16_t kind() const noexcept { return static_cast<std::uint16_t>(word); }
-  std::uint16_t more() const noexcept { return static_cast<std::uint16_t>(word >> 16U); }
-  SlotForm form() const noexcept { return static_cast<SlotForm>(word >> 32U & 0xffU); }
-  std::uint8_t encoding() const noexcept { return static_cast<std::uint8_t>(word >> 40U); }
-  bool has(std::uint8_t bit) const noexcept { return (word >> 48U & bit) != 0; }
-  std::size_t length() const noexcept { return word >> 56U; }
+  std::uint16_t more() const noexcept { return static_cast<std::uint16_t>(word); }
+  SlotForm form() const noexcept { return static_cast<SlotForm>(word >> 16U & 3U); }
+  std::uint8_t encoding() const noexcept { return word >> 18U & 3U; }
+  bool has(std::uint8_t bit) const noexcept { return (word >> 20U & bit) != 0; }
+  std::size_t length() const noexcept { return word >> 24U & 0xffU; }
+  std::uint32_t type() const noexcept { return static_cast<std::uint32_t>(word >> 32U); }
 
   bool is_inline_part() const noexcept {
     return form() == SlotForm::inlined && length() <= inline_limit &&
@@ -107,15 +108,17 @@ struct SlotShape {
 /// `length` is that of an inline payload, and `more` the number of slots that follow.
 inline void write_head(Slot& slot, const Header& header, bool writable, SlotForm form,
                        std::size_t length, std::size_t more) noexcept {
+  slot.head.kind = header.kind;
   slot.head.source = header.source;
   slot.head.frame = header.frame;
   slot.head.index = header.index;
   slot.head.flags = header.flags;
   const std::uint64_t bits =
       (header.last ? slot_bit::last : 0U) | (writable ? slot_bit::writable : 0U);
-  const std::uint64_t shape = header.kind | more << 16U | static_cast<std::uint64_t>(form) << 32U |
-                              static_cast<std::uint64_t>(header.encoding) << 40U | bits << 48U |
-                              length << 56U;
+  const std::uint64_t shape =
+      more | static_cast<std::uint64_t>(form) << 16U |
+      std::min<std::uint64_t>(static_cast<std::uint64_t>(header.encoding), 3) << 18U | bits << 20U |
+      length << 24U | std::uint64_t{header.type} << 32U;
   std::memcpy(reinterpret_cast<std::byte*>(&slot) + 24, &shape, sizeof shape);
 }
 
@@ -154,9 +157,10 @@ inline void read_header(SlotShape shape, const Slot& slot, Header& header) noexc
   header.frame = slot.head.frame;
   header.index = slot.head.index;
   header.last = shape.has(slot_bit::last);
-  header.kind = shape.kind();
+  header.kind = slot.head.kind;
   header.flags = slot.head.flags;
   header.encoding = static_cast<Encoding>(shape.encoding());
+  header.type = shape.type();
 }
 
 /// Fills an empty part from a slot whose shape is_inline_part().
