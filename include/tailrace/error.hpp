@@ -32,6 +32,7 @@ enum class Status : std::uint8_t {
   too_large,      ///< The request is over a limit, and waiting cannot help.
   refused,        ///< A peer disagrees on the domain, pattern or version, or broke the protocol.
   exhausted,      ///< The system is out of descriptors or memory. Nothing was lost.
+  cancelled,      ///< An asynchronous operation was withdrawn before it had any effect.
 };
 
 std::string_view to_string(Status status) noexcept;

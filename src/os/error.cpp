@@ -13,6 +13,7 @@ std::string_view to_string(Status status) noexcept {
     case Status::too_large: return "too large";
     case Status::refused: return "refused";
     case Status::exhausted: return "out of resources";
+    case Status::cancelled: return "cancelled";
   }
   return "unknown status";
 }

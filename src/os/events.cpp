@@ -55,17 +55,17 @@ EventSet::EventSet() : fd_(Fd::open([] { return ::epoll_create1(EPOLL_CLOEXEC); 
   if (!fd_) fail("cannot create an epoll descriptor");
 }
 
-void EventSet::watch(const Fd& fd, std::uint64_t tag, bool for_writing_too) const {
+void EventSet::watch(int fd, std::uint64_t tag, bool for_writing_too) const {
   epoll_event event{};
   event.events = EPOLLIN | EPOLLRDHUP | EPOLLET | (for_writing_too ? EPOLLOUT : 0U);
   event.data.u64 = tag;
-  if (::epoll_ctl(fd_.get(), EPOLL_CTL_ADD, fd.get(), &event) != 0 && errno != EEXIST) {
+  if (::epoll_ctl(fd_.get(), EPOLL_CTL_ADD, fd, &event) != 0 && errno != EEXIST) {
     fail("cannot watch a descriptor");
   }
 }
 
-void EventSet::unwatch(const Fd& fd) const noexcept {
-  ::epoll_ctl(fd_.get(), EPOLL_CTL_DEL, fd.get(), nullptr);
+void EventSet::unwatch(int fd) const noexcept {
+  ::epoll_ctl(fd_.get(), EPOLL_CTL_DEL, fd, nullptr);
 }
 
 std::span<std::uint64_t> EventSet::wait(Deadline deadline,

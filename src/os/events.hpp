@@ -32,8 +32,12 @@ class EventSet {
 
   const Fd& descriptor() const noexcept { return fd_; }
   /// Watching the same descriptor again changes nothing.
-  void watch(const Fd& fd, std::uint64_t tag = 0, bool for_writing_too = false) const;
-  void unwatch(const Fd& fd) const noexcept;
+  void watch(int fd, std::uint64_t tag = 0, bool for_writing_too = false) const;
+  void watch(const Fd& fd, std::uint64_t tag = 0, bool for_writing_too = false) const {
+    watch(fd.get(), tag, for_writing_too);
+  }
+  void unwatch(int fd) const noexcept;
+  void unwatch(const Fd& fd) const noexcept { unwatch(fd.get()); }
 
   /// Takes pending events, and returns their tags. May return none before the deadline.
   std::span<std::uint64_t> wait(Deadline deadline, std::span<std::uint64_t> tags) const noexcept;

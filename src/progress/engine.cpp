@@ -115,11 +115,11 @@ Task::~Task() {
   loop.timers.erase({loop.tasks.extract(id_).mapped().due, id_});
 }
 
-void Task::watch(const os::Fd& fd, bool for_writing_too) const {
+void Task::watch(int fd, bool for_writing_too) const {
   engine_->loop_->events.watch(fd, id_, for_writing_too);
 }
 
-void Task::unwatch(const os::Fd& fd) const noexcept { engine_->loop_->events.unwatch(fd); }
+void Task::unwatch(int fd) const noexcept { engine_->loop_->events.unwatch(fd); }
 
 void Task::schedule(Clock::duration delay) const { engine_->loop_->schedule(id_, delay); }
 

@@ -46,8 +46,12 @@ class Task {
   ~Task();
 
   /// Edge-triggered, until the descriptor is closed.
-  void watch(const os::Fd& fd, bool for_writing_too = false) const;
-  void unwatch(const os::Fd& fd) const noexcept;
+  void watch(int fd, bool for_writing_too = false) const;
+  void watch(const os::Fd& fd, bool for_writing_too = false) const {
+    watch(fd.get(), for_writing_too);
+  }
+  void unwatch(int fd) const noexcept;
+  void unwatch(const os::Fd& fd) const noexcept { unwatch(fd.get()); }
   /// A run that is already due sooner stands in for this one.
   void schedule(Clock::duration delay = {}) const;
 
