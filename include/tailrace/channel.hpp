@@ -3,8 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <tailrace/compression.hpp>
 #include <tailrace/deadline.hpp>
 #include <tailrace/error.hpp>
+#include <tailrace/filter.hpp>
 #include <tailrace/message.hpp>
 
 namespace tailrace {
@@ -19,11 +21,15 @@ struct ChannelAccess;
 enum class Overflow : std::uint8_t {
   block,        ///< Wait for it.
   drop_newest,  ///< Leave it out of this message, and count the drop.
+  drop_oldest,  ///< Take its oldest messages back to make room, and count each.
 };
 
 struct SenderOptions {
   /// The payload bytes that may be queued towards each receiver. One larger message still passes.
   std::size_t window = std::size_t{16} << 20U;
+  /// For every part that shrinks. While the pool has no room to compress into, parts go as they
+  /// are.
+  Compression compression{};
 };
 
 struct ReceiverOptions {
@@ -31,6 +37,12 @@ struct ReceiverOptions {
   std::uint32_t senders = 1;
   /// Subscribers only.
   Overflow overflow = Overflow::block;
+  /// Subscribers only. A message arrives with the parts that match, or not at all if none does.
+  Filter filter{};
+  /// False leaves parts with flag::packed as they are, for a receiver that only passes them on.
+  bool decompress = true;
+  /// The most bytes that one message's packed parts may decode to. 0 means the pool's limit.
+  std::size_t decoded_limit = 0;
 };
 
 struct SenderStats {
@@ -43,6 +55,9 @@ struct SenderStats {
   std::uint64_t lost = 0;         ///< Taken by a receiver that died holding their buffers.
   std::uint64_t queued = 0;       ///< Not yet taken.
   std::size_t receivers = 0;      ///< Connected now.
+  std::uint64_t filtered = 0;     ///< Left out whole by a filter, once for each subscriber.
+  std::uint64_t unwanted = 0;     ///< Left out whole by every receiver's filter.
+  std::uint64_t bytes_saved = 0;  ///< Of `bytes`, by the channel's compression.
 };
 
 struct ReceiverStats {
@@ -50,6 +65,7 @@ struct ReceiverStats {
   std::uint64_t bytes = 0;
   std::uint64_t dropped = 0;  ///< Left out for this subscriber by its overflow policy.
   std::size_t senders = 0;    ///< Connected now, or gone with messages still queued.
+  std::uint64_t refused = 0;  ///< Discarded as corrupt, or as too large to decompress.
 };
 
 /// The sending end of a channel. Any number of threads may use it at once.
@@ -65,6 +81,10 @@ class Sender {
   /// Throws Error if it has no parts, or if it mixes frame ids on a by-frame channel.
   Result<> send(Message&& message, Deadline deadline = Deadline::never());
   Result<> try_send(Message&& message) { return send(std::move(message), Deadline::immediate()); }
+
+  /// Whether a part with this header, sent now, would pass some receiver's filter. False for a
+  /// publisher with no subscriber, and once closed. It says nothing about credit.
+  bool wants(const Header& header) const;
 
   /// Once this succeeds, none of those receivers misses a message.
   Result<> wait_for_receivers(std::size_t count, Deadline deadline = Deadline::never());
@@ -94,6 +114,8 @@ class Receiver {
   ~Receiver();
 
   /// The next message. Each sender's messages arrive in order, and senders take turns.
+  /// Packed parts are decompressed into the node's pool, and it waits for room there. A message
+  /// that cannot be is discarded, with `refused` or `too_large`, and the channel stays usable.
   Result<Message> receive(Deadline deadline = Deadline::never());
   Result<Message> try_receive() { return receive(Deadline::immediate()); }
 

@@ -26,6 +26,8 @@ class Output {
  public:
   /// Waits for credit. With no channel on the port, the message is counted and discarded.
   void send(Message message) const;
+  /// Whether a part with this header would pass the filter of some channel from the port.
+  bool wants(const Header& header) const;
 
  private:
   friend class Device;
@@ -109,6 +111,8 @@ class Device {
   Buffer allocate(std::size_t size);
   /// Sends on the port "out".
   void send(Message message);
+  /// As Output::wants(), for the port "out". Ask before computing a payload.
+  bool wants(const Header& header) const;
   /// Paces a source. Returns false, at once, when the run is being drained.
   bool wait_until(Deadline time);
 

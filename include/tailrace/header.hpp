@@ -19,6 +19,8 @@ inline constexpr std::uint32_t missing = 1U << 0U;
 inline constexpr std::uint32_t late = 1U << 1U;
 /// The part belongs to a frame that a builder has put together.
 inline constexpr std::uint32_t built = 1U << 2U;
+/// The library compressed the payload for the way. A receiver undoes that, and clears this.
+inline constexpr std::uint32_t packed = 1U << 3U;
 /// The lowest bit that is the user's own.
 inline constexpr std::uint32_t first_user = 1U << 16U;
 }  // namespace flag

@@ -57,6 +57,13 @@ class Node {
   Result<Buffer> allocate(std::size_t size, Deadline deadline = Deadline::never());
   Result<Buffer> try_allocate(std::size_t size) { return allocate(size, Deadline::immediate()); }
 
+  /// Compresses the part straight into the pool, waiting for room, and marks it with flag::packed.
+  /// One that is inline, is encoded already or does not shrink stays as it is, as on a failure.
+  /// Throws Error if the codec has no such level.
+  Result<> compress(Part& part, Compression compression, Deadline deadline = Deadline::never());
+  /// Undoes that, for a receiver that opted out. A part without flag::packed stays as it is.
+  Result<> decompress(Part& part, Deadline deadline = Deadline::never());
+
   /// Each message goes to one receiver that has credit.
   Sender push(std::string_view address, const SenderOptions& options = {});
   Receiver pull(std::string_view address, const ReceiverOptions& options = {});

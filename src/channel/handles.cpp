@@ -40,6 +40,8 @@ Result<> Sender::send(Message&& message, Deadline deadline) {
   return send_the_long_way(end_.get(), message, deadline);
 }
 
+bool Sender::wants(const Header& header) const { return end_ && end_->wants(header); }
+
 Result<> Sender::wait_for_receivers(std::size_t count, Deadline deadline) {
   if (!end_) return Status::closed;
   return end_->wait_for_receivers(count, deadline);

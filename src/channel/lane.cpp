@@ -11,6 +11,18 @@ void Lane::add(Outlet& outlet) {
   outlets_.push_back(&outlet);
   outlet.lane = this;
   overflow_ = outlet.link->terms()->overflow;
+  window_ = outlet.link->terms()->window;
+  // A receiver cannot have what is kept for it dropped, and still have it at least once.
+  if (at_least_once_ && overflow_ == Overflow::drop_oldest) overflow_ = Overflow::drop_newest;
+}
+
+Demand Lane::demand_of(const Message& message, const Demand& whole) const noexcept {
+  if (sieve_.passes_all()) return whole;
+  Demand demand;
+  for (const Part& part : message) {
+    if (sieve_.passes(part.header)) demand.add(part);
+  }
+  return demand;
 }
 
 void Lane::remove(Outlet& outlet) {
@@ -19,6 +31,7 @@ void Lane::remove(Outlet& outlet) {
   Remains remains = outlet.link->recover();
   const auto requeue = [&](auto& messages) {
     for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
+      backlog_bytes_ += message->payload_bytes();
       if (!message->empty()) backlog_.push_front(std::move(*message));
     }
   };
@@ -48,6 +61,17 @@ void Lane::keep_or_discard(Message& message, const Demand& demand) {
   chosen_->link->put(message, demand);
 }
 
+void Lane::hold_back(Message message) {
+  constexpr std::size_t most_held = 4096;
+  backlog_bytes_ += message.payload_bytes();
+  backlog_.push_back(std::move(message));
+  while (backlog_.size() > most_held || (backlog_.size() > 1 && backlog_bytes_ > window_)) {
+    backlog_bytes_ -= backlog_.front().payload_bytes();
+    backlog_.pop_front();
+    note_drop();
+  }
+}
+
 bool Lane::has_room(const Demand& demand) {
   if (flush() != Offer::ready) return false;
   return given_up() || std::any_of(outlets_.begin(), outlets_.end(), [&](Outlet* outlet) {
@@ -67,6 +91,7 @@ Offer Lane::flush() {
     const Offer outcome = choose(backlog_.front(), demand);
     if (outcome != Offer::ready) return outcome;
     put(backlog_.front(), demand);
+    backlog_bytes_ -= demand.bytes;
   }
   return Offer::ready;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "link/link.hpp"
+#include "message/sieve.hpp"
 
 namespace tailrace::detail {
 
@@ -36,6 +37,11 @@ class Lane {
         expected_(std::move(expected)) {}
 
   void add(Outlet& outlet);
+  /// It stays while receivers come and go.
+  void set_filter(const Filter& filter) { sieve_ = Sieve(filter); }
+  const Sieve& sieve() const noexcept { return sieve_; }
+  /// What the parts that pass the filter take: no slots if none does. `whole` is for all of them.
+  Demand demand_of(const Message& message, const Demand& whole) const noexcept;
   /// The outlet's receiver has gone. Takes back what it left.
   void remove(Outlet& outlet);
   void receiver_gone(const std::string& name, bool finished);
@@ -51,6 +57,8 @@ class Lane {
     if (at_least_once_ || chosen_ == nullptr) return keep_or_discard(message, demand);
     chosen_->link->put(message, demand);
   }
+  /// For drop-oldest, after `full`: the message joins the backlog, at the cost of the oldest there.
+  void hold_back(Message message);
   bool has_room(const Demand& demand);
   void arm(bool patient);
 
@@ -68,7 +76,8 @@ class Lane {
   void note_drop();
 
   OutLink* only_link() const noexcept {
-    const bool plain = outlets_.size() == 1 && backlog_.empty() && !at_least_once_;
+    const bool plain =
+        outlets_.size() == 1 && backlog_.empty() && !at_least_once_ && sieve_.passes_all();
     return plain ? outlets_[0]->link.get() : nullptr;
   }
   bool empty() const noexcept { return outlets_.empty(); }
@@ -85,6 +94,7 @@ class Lane {
       if (++turn_ >= outlets_.size()) turn_ = 0;
       chosen_ = outlets_[turn_];
       if (!usable(*chosen_)) continue;
+      if (overflow_ == Overflow::drop_oldest) stats_.dropped += chosen_->link->drop_oldest(demand);
       const Offer outcome = chosen_->link->offer(message, demand);
       if (outcome != Offer::full) return outcome;
     }
@@ -103,11 +113,14 @@ class Lane {
   std::size_t turn_ = 0;
   Outlet* chosen_ = nullptr;
   std::deque<Message> backlog_;
+  std::size_t backlog_bytes_ = 0;
 
   bool supervised_;
   bool failed_ = false;
   std::set<std::string> expected_;
   Overflow overflow_ = Overflow::block;
+  std::size_t window_ = 0;
+  Sieve sieve_;
   std::vector<std::uint32_t> numbers_;
 };
 

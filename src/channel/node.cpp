@@ -44,9 +44,16 @@ Receiver open_receiver(const std::shared_ptr<detail::NodeCore>& core, std::strin
   if (options.overflow != Overflow::block && shape.pattern != Pattern::publish) {
     throw Error("only a subscriber can have an overflow policy");
   }
+  if (const std::string why = detail::filter_fault(options.filter); !why.empty()) throw Error(why);
+  if (shape.pattern != Pattern::publish && !detail::Sieve(options.filter).passes_all()) {
+    throw Error("only a subscriber can have a filter");
+  }
   const auto end = detail::ReceiveEnd::create(usable(core), options.senders);
   Receiver receiver = ChannelAccess::wrap(end);
-  end->listen({.address = std::string(address), .shape = shape, .overflow = options.overflow});
+  end->listen({.address = std::string(address),
+               .shape = shape,
+               .overflow = options.overflow,
+               .filter = options.filter});
   return receiver;
 }
 

@@ -7,10 +7,13 @@
 namespace tailrace::detail {
 
 Router::Router(Pattern pattern, std::uint32_t receivers, bool at_least_once,
-               const std::vector<std::string>& expected, SenderStats& stats)
+               const std::vector<std::string>& expected,
+               const std::map<std::string, Filter>& filters, SenderStats& stats)
     : pattern_(pattern), at_least_once_(at_least_once), stats_(stats) {
   const auto add_lane = [&](std::set<std::string> names) {
+    const auto filter = names.empty() ? filters.end() : filters.find(*names.begin());
     lanes_.push_back(std::make_unique<Lane>(stats_, at_least_once_, std::move(names)));
+    if (filter != filters.end()) lanes_.back()->set_filter(filter->second);
   };
   if (pattern == Pattern::push) {
     add_lane({expected.begin(), expected.end()});
@@ -27,6 +30,7 @@ bool Router::place(Outlet& outlet) {
   if (pattern_ == Pattern::publish) {
     while (index < lanes_.size() && !lanes_[index]->expects(terms.name)) ++index;
     if (index == lanes_.size()) lanes_.push_back(std::make_unique<Lane>(stats_, at_least_once_));
+    lanes_[index]->set_filter(terms.filter);
   }
   if (index >= lanes_.size()) return false;
   lanes_[index]->add(outlet);
@@ -39,43 +43,97 @@ void Router::remove(Outlet& outlet) {
   if (pattern_ != Pattern::publish || lane.supervised()) return;
   // Nobody has promised that this subscriber will be back.
   stats_.undelivered += lane.backlog().size();
+  std::erase_if(turned_away_, [&](const Portion& portion) { return portion.lane == &lane; });
   std::erase_if(lanes_, [&](const auto& known) { return known.get() == &lane; });
 }
 
+Offer Router::push_filtered(Lane& lane, Message& message, const Demand& demand) {
+  const Demand wanted = lane.demand_of(message, demand);
+  if (wanted.slots == 0) {
+    ++stats_.filtered;
+    ++stats_.unwanted;
+    MessageAccess::clear(message);
+    return Offer::ready;
+  }
+  const Offer outcome = lane.offer(message, wanted);
+  if (outcome != Offer::ready) return outcome;
+  lane.sieve().sift(message);
+  lane.put(message, wanted);
+  return outcome;
+}
+
 Offer Router::publish(Message& message, const Demand& demand) {
-  taking_.clear();
-  dropping_.clear();
+  portions_.clear();
   for (const auto& lane : lanes_) {
-    const Offer outcome = lane->offer(message, demand);
-    if (outcome == Offer::ready) {
-      taking_.push_back(lane.get());
-    } else if (outcome == Offer::full && lane->overflow() == Overflow::drop_newest) {
-      dropping_.push_back(lane.get());
-    } else {
-      return outcome;
+    const Demand wanted = lane->demand_of(message, demand);
+    if (wanted.slots != 0) portions_.push_back({lane.get(), wanted});
+  }
+  // An offer may cost a drop-oldest lane its oldest, so those wait until no other can say no.
+  for (const bool evicting : {false, true}) {
+    for (auto& [lane, wanted, offer] : portions_) {
+      if ((lane->overflow() == Overflow::drop_oldest) != evicting) continue;
+      offer = lane->offer(message, wanted);
+      if (offer == Offer::needs_copy) return offer;
+      if (offer == Offer::full && lane->overflow() == Overflow::block) return offer;
     }
   }
-  for (Lane* lane : dropping_) lane->note_drop();
   stats_.unheard += lanes_.empty() ? 1 : 0;
+  stats_.filtered += lanes_.size() - portions_.size();
+  stats_.unwanted += portions_.empty() && !lanes_.empty() ? 1 : 0;
   MessageAccess::make_read_only(message);
-  for (Lane* lane : taking_) {
-    Message view = lane == taking_.back() ? std::move(message) : message.share();
-    lane->put(view, demand);
+  for (auto& [lane, wanted, offer] : portions_) {
+    if (offer == Offer::full && lane->overflow() == Overflow::drop_newest) {
+      lane->note_drop();
+      continue;
+    }
+    const bool last_and_whole = lane == portions_.back().lane && wanted.slots == demand.slots;
+    Message view = last_and_whole ? std::move(message) : lane->sieve().share(message);
+    if (offer == Offer::ready) {
+      lane->put(view, wanted);
+    } else {
+      new_backlog_ |= lane->backlog().empty();
+      lane->hold_back(std::move(view));
+    }
   }
   MessageAccess::clear(message);
   return Offer::ready;
 }
 
-bool Router::has_room(std::uint64_t frame, const Demand& demand, bool arm, bool patient) {
-  const auto has_room = [&](Lane& lane) {
-    if (lane.has_room(demand)) return true;
-    if (arm) lane.arm(patient);
-    return arm && lane.has_room(demand);
+bool Router::wants(const Header& header) const noexcept {
+  if (pattern_ != Pattern::publish) return lane_of(header.frame).sieve().passes(header);
+  return std::any_of(lanes_.begin(), lanes_.end(),
+                     [&](const auto& lane) { return lane->sieve().passes(header); });
+}
+
+void Router::note_turned_away(const Message& message, const Demand& demand) {
+  turned_away_.clear();
+  const auto note = [&](Lane& lane) {
+    const Demand wanted = lane.demand_of(message, demand);
+    if (wanted.slots != 0) turned_away_.push_back({&lane, wanted});
   };
-  if (pattern_ != Pattern::publish) return has_room(lane_of(frame));
-  return std::all_of(lanes_.begin(), lanes_.end(), [&](const auto& lane) {
-    return lane->overflow() != Overflow::block || has_room(*lane);
+  if (pattern_ != Pattern::publish) return note(lane_of(message[0].header.frame));
+  for (const auto& lane : lanes_) note(*lane);
+}
+
+bool Router::lets_pass(Lane& lane, const Demand& demand, bool arm, bool patient) const {
+  if (pattern_ == Pattern::publish && lane.overflow() != Overflow::block) return true;
+  if (lane.has_room(demand)) return true;
+  if (arm) lane.arm(patient);
+  return arm && lane.has_room(demand);
+}
+
+bool Router::has_room_again(bool arm, bool patient) {
+  return std::all_of(turned_away_.begin(), turned_away_.end(), [&](const Portion& portion) {
+    return lets_pass(*portion.lane, portion.demand, arm, patient);
   });
+}
+
+bool Router::has_room_for_small(bool arm) {
+  const auto has_room = [&](const auto& lane) {
+    return lets_pass(*lane, {.bytes = 1, .slots = 1}, arm, false);
+  };
+  return pattern_ == Pattern::by_frame ? std::any_of(lanes_.begin(), lanes_.end(), has_room)
+                                       : std::all_of(lanes_.begin(), lanes_.end(), has_room);
 }
 
 bool Router::end(bool arm) {

@@ -40,10 +40,11 @@ inline Offer SendEnd::try_route(Message& message, const Demand& demand) {
   if (offer == Offer::ready) {
     ++stats_.messages;
     stats_.bytes += demand.bytes;
-    turned_away_.reset();
+    if (router_.take_new_backlog()) tending_->schedule();
   } else {
-    turned_away_ = demand;
+    router_.note_turned_away(message, demand);
   }
+  turned_away_ = offer != Offer::ready;
   only_link_ = router_.only_link();
   express_ = only_link_ != nullptr && !turned_away_ && !has_descriptor();
   update_descriptor();
@@ -68,6 +69,16 @@ Result<> SendEnd::send(Message& message, Deadline deadline) {
   return send_slowly(message, demand, offer, deadline);
 }
 
+bool SendEnd::wants(const Header& header) {
+  if (inherited()) return false;
+  const std::lock_guard lock(lock_);
+  if (closed_ || ending_) return false;
+  if (router_.wants(header)) return true;
+  // The caller has got this far, so a later stall must not keep builders waiting for less.
+  last_frame_ = header.frame;
+  return false;
+}
+
 /// While some receiver is well, a stranger's trouble is no reason to fail the caller.
 bool SendEnd::must_complain() const {
   const auto& lanes = router_.lanes();
@@ -88,8 +99,7 @@ Result<> SendEnd::send_slowly(Message& message, const Demand& demand, Offer offe
     if (at_least_once_) tend_locked();
     offer = try_route(message, demand);
     if (offer == Offer::full) stop = reason_to_stop();
-    if (offer == Offer::full && stop && arm &&
-        router_.has_room(message[0].header.frame, demand, true, patient)) {
+    if (offer == Offer::full && stop && arm && router_.has_room_again(true, patient)) {
       offer = try_route(message, demand);
     }
     return offer != Offer::full || !stop;
@@ -197,14 +207,7 @@ void SendEnd::hang_up() noexcept {
 
 bool SendEnd::ready_locked(bool arm) {
   if (closed_ || ending_ || must_complain()) return true;
-  if (turned_away_) return router_.has_room(last_frame_, *turned_away_, arm, false);
-  const Demand small{.bytes = 1, .slots = 1};
-  if (router_.pattern() != Pattern::by_frame) return router_.has_room(0, small, arm, false);
-  const auto& lanes = router_.lanes();
-  return std::any_of(lanes.begin(), lanes.end(), [&](const auto& lane) {
-    if (arm) lane->arm(false);
-    return lane->has_room(small);
-  });
+  return turned_away_ ? router_.has_room_again(arm, false) : router_.has_room_for_small(arm);
 }
 
 void SendEnd::note_stall(Stall stall, bool wake) {

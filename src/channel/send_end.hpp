@@ -35,6 +35,7 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
     return true;
   }
   Result<> send(Message& message, Deadline deadline);
+  bool wants(const Header& header);
   /// The caller of a send() that ran out of time is now waiting in its own way.
   void note_turned_away() { polled_stall_.begin(); }
   /// Waits for `count` receivers, and for every expected one that has not gone.
@@ -89,7 +90,7 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   bool ending_ = false;
 
   Stall stall_;
-  std::optional<Demand> turned_away_;
+  bool turned_away_ = false;  ///< The last message was, and the router knows what it needs.
   PolledStall polled_stall_{*this};
 
   std::unique_ptr<Task> tending_;

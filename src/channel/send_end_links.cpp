@@ -17,7 +17,8 @@ SendEnd::SendEnd(std::shared_ptr<NodeCore> node, const EndInfo& info,
     : End(std::move(node)),
       address_(info.address),
       at_least_once_(info.at_least_once),
-      router_(info.shape.pattern, info.shape.receivers, at_least_once_, expected, stats_) {}
+      router_(info.shape.pattern, info.shape.receivers, at_least_once_, expected, info.filters,
+              stats_) {}
 
 std::shared_ptr<SendEnd> SendEnd::open(std::shared_ptr<NodeCore> node, EndInfo info,
                                        const std::vector<std::string>& expected) {

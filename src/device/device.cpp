@@ -38,6 +38,10 @@ void check_port_name(std::string_view port) {
 
 void Output::send(Message message) const { context_->session("send()").send(port_, message); }
 
+bool Output::wants(const Header& header) const {
+  return context_->session("wants()").wants(port_, header);
+}
+
 Device::Device() : context_(&detail::DeviceContext::being_made()) {}
 
 void Device::on_message(Message message) { send(std::move(message)); }
@@ -119,6 +123,8 @@ Node& Device::node() { return context_->session("node()").node(); }
 Buffer Device::allocate(std::size_t size) { return context_->session("allocate()").allocate(size); }
 
 void Device::send(Message message) { context_->session("send()").send(0, message); }
+
+bool Device::wants(const Header& header) const { return Output(context_, 0).wants(header); }
 
 bool Device::wait_until(Deadline time) {
   return context_->session("wait_until()").wait_until(time);

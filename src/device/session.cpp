@@ -187,7 +187,8 @@ void Session::count(Outlet& outlet) {
   counters_.dropped.add(now.dropped - before.dropped);
   counters_.lost.add(now.undelivered - before.undelivered);
   const auto entrusted = [&](const SenderStats& stats) {
-    return stats.messages * outlet.copies - stats.dropped - stats.undelivered - stats.unheard;
+    return stats.messages * outlet.copies - stats.dropped - stats.undelivered - stats.unheard -
+           stats.filtered;
   };
   if (!outlet.at_least_once) counters_.entrusted.add(entrusted(now) - entrusted(before));
   const std::uint64_t copied = node_->bytes_copied();

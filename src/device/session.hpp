@@ -28,6 +28,9 @@ class Session {
   void abort() noexcept;
 
   void send(std::size_t port, Message& message);
+  bool wants(std::size_t port, const Header& header) const {
+    return outputs_[port].end && outputs_[port].end->wants(header);
+  }
   Buffer allocate(std::size_t size);
   bool wait_until(Deadline time);
   void warn(const std::string& text) { orders_.tether().send(Warning{text}); }

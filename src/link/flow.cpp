@@ -9,6 +9,7 @@ void FlowOut::open(ReceiverTerms terms, std::shared_ptr<const os::Bell> bell, st
   terms_ = std::move(terms);
   bell_ = std::move(bell);
   if (window != 0) window_ = window;
+  terms_.window = window_;
   follows_stalls_ = follows_stalls;
 }
 

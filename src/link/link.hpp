@@ -27,12 +27,13 @@ struct Demand {
 
   static Demand of(const Message& message) noexcept {
     Demand demand;
-    for (const Part& part : message) {
-      demand.bytes += part.payload.size();
-      demand.slots += part.header.user.empty() ? 1 : 2;
-      demand.loans += part.payload.size() > inline_limit ? 1 : 0;
-    }
+    for (const Part& part : message) demand.add(part);
     return demand;
+  }
+  void add(const Part& part) noexcept {
+    bytes += part.payload.size();
+    slots += part.header.user.empty() ? 1 : 2;
+    loans += part.payload.size() > inline_limit ? 1 : 0;
   }
 };
 
@@ -56,6 +57,8 @@ struct ReceiverTerms {
   std::string name;
   std::uint32_t index = 0;
   Overflow overflow = Overflow::block;
+  Filter filter{};         ///< The link checks it with filter_fault(); the channel applies it.
+  std::size_t window = 0;  ///< The one in force, whichever end chose it.
 };
 
 /// What is left when a receiver has gone.
@@ -82,11 +85,16 @@ class OutLink {
 
   virtual bool has_room(const Demand& demand) = 0;
   /// Does whatever could fail. After `ready`, put() takes that message.
+  /// `demand` may be for only some of the parts, and put() is then given just those.
   virtual Offer offer(const Message& message, const Demand& demand) = 0;
   /// Leaves the message empty.
   virtual void put(Message& message, const Demand& demand) = 0;
   /// offer() and put() in one, for a message of one part. Returns whether the message went.
   virtual bool try_put(Message& message) = 0;
+  /// Only if the terms say drop_oldest. Takes back the oldest messages that the receiver has not
+  /// taken, until `demand` has credit, notes each as a drop, and returns how many. Whatever still
+  /// finds no room waits in the channel, which keeps a window's worth of the newest.
+  virtual std::uint64_t drop_oldest(const Demand& /*demand*/) { return 0; }
   /// Ends the stream after what has been put. Needs no credit.
   virtual void end() = 0;
 
@@ -128,6 +136,9 @@ class InLink {
   /// Fills an empty message. On an at-least-once link it carries a Receipt.
   virtual Take take(Message& message) = 0;
   virtual bool has_message() noexcept = 0;
+  /// After has_message(): the room that its packed parts ask for (see room_to_unpack()), or 0 if
+  /// the link cannot tell. Only a hint, which keeps a descriptor from promising too much.
+  virtual std::size_t room_wanted() noexcept { return 0; }
   /// Whether the sender has ended the stream. Ask this first, and has_message() second.
   virtual bool ended() const noexcept = 0;
   /// Asks for a ring at the next message, or at the end of the stream.

@@ -3,6 +3,7 @@
 // How the ends of a channel find each other, whichever starts first.
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <string>
 
@@ -50,6 +51,11 @@ struct EndInfo {
   std::function<void(std::unique_ptr<InLink>)> adopt_in{};
   /// A peer came, but no link could be made.
   std::function<void(Status, std::string)> complain{};
+
+  Filter filter{};            ///< A subscriber's, for its terms.
+  Compression compression{};  ///< A sender's. Links know nothing of it.
+  /// A supervised sender's: its receivers' filters by name, known before any link.
+  std::map<std::string, Filter> filters{};
 };
 
 /// An end can be found, and is given links, until it leaves.

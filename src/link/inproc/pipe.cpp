@@ -51,8 +51,8 @@ class PipeOut final : public FlowOut {
   PipeOut(std::shared_ptr<Pipe> pipe, const EndInfo& sender, const EndInfo& receiver,
           const std::string& receiver_name)
       : FlowOut(pipe->flow, pipe_capacity, sender.window), pipe_(std::move(pipe)) {
-    open({receiver_name, receiver.shape.index, receiver.overflow}, receiver.bell, receiver.window,
-         receiver.follows_stalls);
+    open({receiver_name, receiver.shape.index, receiver.overflow, receiver.filter}, receiver.bell,
+         receiver.window, receiver.follows_stalls);
   }
   ~PipeOut() override { pipe_->senders.say(); }
 

@@ -253,10 +253,17 @@ std::unique_ptr<InLink> make_local_in(const LinkHost& host, const EndInfo& end, 
                           .index = end.shape.index,
                           .overflow = static_cast<std::uint16_t>(end.overflow),
                           .follows_stalls = static_cast<std::uint16_t>(end.follows_stalls),
-                          .name = host.name};
+                          .name = host.name,
+                          .flags = end.filter.flags,
+                          .without_flags = end.filter.without_flags,
+                          .every = end.filter.every,
+                          .sources = end.filter.sources.size()};
+    std::vector<std::uint32_t> lists = end.filter.sources;
+    lists.insert(lists.end(), end.filter.kinds.begin(), end.filter.kinds.end());
     os::kill_point("connect.answering");
     // A sender that has hung up already may still have ended its stream, so the link is kept.
-    const os::Io outcome = send_record(socket, welcome, std::array{end.bell->descriptor().get()});
+    const os::Io outcome =
+        send_record(socket, welcome, std::array{end.bell->descriptor().get()}, lists);
     if (outcome == os::Io::no_descriptors || outcome == os::Io::again) {
       throw os::SystemError("cannot pass a descriptor to the sender", ETOOMANYREFS);
     }

@@ -7,11 +7,28 @@
 
 #include "link/local/grants.hpp"
 #include "link/local/lender.hpp"
+#include "message/sieve.hpp"
 #include "os/kill_point.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::detail {
 namespace {
+
+Filter filter_of(const Welcome& welcome, const os::Packet& packet) {
+  const auto lists = items_of<Welcome, std::uint32_t>(packet);
+  if (welcome.sources > lists.size()) throw ProtocolError("it sent a short packet");
+  Filter filter{
+      .flags = welcome.flags, .without_flags = welcome.without_flags, .every = welcome.every};
+  for (const std::uint32_t entry : lists) {
+    if (filter.sources.size() < welcome.sources) {
+      filter.sources.push_back(entry);
+    } else {
+      filter.kinds.push_back(static_cast<std::uint16_t>(entry));
+    }
+  }
+  if (const std::string why = filter_fault(filter); !why.empty()) throw ProtocolError(why);
+  return filter;
+}
 
 class LocalOut final : public FlowOut {
  public:
@@ -212,7 +229,11 @@ class LocalOut final : public FlowOut {
     const auto welcome = record_of<Welcome>(packet);
     expect_descriptors(packet, 1);
     const std::string name = text::printable(welcome.name.str());
-    open({name, welcome.index, welcome.overflow == 0 ? Overflow::block : Overflow::drop_newest},
+    // A policy that is not known here at least never holds the sender up.
+    const Overflow overflow = welcome.overflow <= static_cast<std::uint16_t>(Overflow::drop_oldest)
+                                  ? static_cast<Overflow>(welcome.overflow)
+                                  : Overflow::drop_newest;
+    open({name, welcome.index, overflow, filter_of(welcome, packet)},
          std::make_shared<const os::Bell>(std::move(packet.descriptors[0])), welcome.window,
          welcome.follows_stalls != 0);
     lender_->set_label(fmt::format("'{}' on {}", name, address_));

@@ -54,7 +54,8 @@ struct Hello {
   FixedText<128> name{};
 };
 
-/// From the receiver, with its bell for messages.
+/// From the receiver, with its bell for messages. Its filter's sources and then its kinds follow,
+/// in 32 bits each.
 struct Welcome {
   Opening opening{PacketType::welcome};
   std::uint64_t window = 0;
@@ -62,6 +63,10 @@ struct Welcome {
   std::uint16_t overflow = 0;
   std::uint16_t follows_stalls = 0;
   FixedText<128> name{};
+  std::uint32_t flags = 0;
+  std::uint32_t without_flags = 0;
+  std::uint64_t every = 1;
+  std::uint64_t sources = 0;  ///< How many.
 };
 
 /// A grant comes with a segment and then the leases that the sender holds it under, a renewal with
