@@ -12,6 +12,7 @@ include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 include(cmake/Unity.cmake)
+include(cmake/Precompiled.cmake)
 
 # Each folder may include only those before it.
 tailrace_check_layers(os memory message progress link cluster channel data device formats stock run)

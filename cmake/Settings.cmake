@@ -21,9 +21,17 @@ endif()
 
 find_program(TAILRACE_CCACHE ccache)
 if(TAILRACE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # With a base directory, another checkout of the same sources hits the same cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER
-    env "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1 "${TAILRACE_CCACHE}")
+  # Without this sloppiness, ccache passes over whatever uses a precompiled header.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+    # With a base directory, another checkout of the same sources hits the same cache.
+    list(APPEND CMAKE_CXX_COMPILER_LAUNCHER
+      "CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}" CCACHE_NOHASHDIR=1)
+  else()
+    # Clang's precompiled headers name the checkout that made them, and by default its files' times.
+    add_compile_options("SHELL:-Xclang -fno-pch-timestamp")
+  endif()
+  list(APPEND CMAKE_CXX_COMPILER_LAUNCHER "${TAILRACE_CCACHE}")
 endif()
 
 # Linking the test programs is most of a rebuild after a small change.
