@@ -8,6 +8,7 @@
 #include "os/text.hpp"
 #include "run/commands.hpp"
 #include "run/console.hpp"
+#include "run/persistent.hpp"
 #include "run/worker.hpp"
 
 namespace tailrace {
@@ -15,6 +16,7 @@ namespace {
 
 struct Arguments {
   runner::RunOptions run;
+  runner::PersistentOptions persistent;
   std::string recording;
   std::uint32_t source = 0;
   bool json = false;
@@ -44,6 +46,17 @@ void add_topology(CLI::App& command, runner::RunOptions& options) {
                    "One process and heap memory; stock devices only, and no restarts");
 }
 
+void add_persistent(CLI::App& app, runner::PersistentOptions& options) {
+  CLI::App& command = *app.add_subcommand("persistent", "Work on a domain's persistent buffers");
+  command.add_option("ACTION", options.action, "list, put NAME FILE, get NAME or remove NAME")
+      ->required()
+      ->type_name("");
+  command.add_option("NAME", options.name, "The buffer's name")->type_name("");
+  command.add_option("FILE", options.file, "The file to publish")->type_name("");
+  command.add_option("--domain", options.domain, "The domain")->required()->type_name("NAME");
+  command.add_flag("--json", options.json, "Print the list as JSON");
+}
+
 void define_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& run =
       *app.add_subcommand("run", "Run a topology until its streams end; Ctrl-C drains it");
@@ -64,6 +77,8 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->required()
       ->type_name("NAME");
   status.add_flag("--json", arguments.json, "Print JSON");
+
+  add_persistent(app, arguments.persistent);
 
   CLI::App& inspect = *app.add_subcommand("inspect", "List the frames of a recording");
   inspect.add_flag("--json", arguments.json, "Print JSON");
@@ -127,6 +142,7 @@ int dispatch(int argc, char** argv) {
   if (app.got_subcommand("check")) return runner::check_topology(arguments.run);
   if (app.got_subcommand("status"))
     return runner::show_status(arguments.run.domain, arguments.json);
+  if (app.got_subcommand("persistent")) return runner::manage_persistent(arguments.persistent);
   if (app.got_subcommand("inspect")) {
     formats::inspect(arguments.recording, arguments.json, stdout, stderr);
   } else {

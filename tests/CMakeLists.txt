@@ -26,6 +26,7 @@ foreach(folder memory message progress link cluster channel device formats stock
     tailrace_test(${folder})
   endif()
 endforeach()
+target_sources(test_persistent PRIVATE crash/actor.cpp)
 
 # The tests of run/ drive the real program, with users' devices as well as the stock ones.
 add_executable(user_device devices/user_device.cpp)

@@ -3,3 +3,4 @@
 #include <tailrace/device.hpp>
 #include <tailrace/frame_builder.hpp>
 #include <tailrace/node.hpp>
+#include <tailrace/persistent.hpp>

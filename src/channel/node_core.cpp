@@ -6,19 +6,22 @@
 #include <cstring>
 
 #include "channel/end.hpp"
+#include "cluster/holder.hpp"
 #include "link/local/ledger.hpp"
 #include "os/identity.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::detail {
 
-NodeCore::NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& engine)
+NodeCore::NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& engine,
+                   Holding holding)
     : spin_(std::min<std::chrono::nanoseconds>(options.spin, std::chrono::hours(24 * 365))),
       pool_(std::make_shared<Pool>(options.memory, options.pool == Memory::shared)),
       shared_pool_(pool_->shared() ? pool_ : std::make_shared<Pool>(options.memory, true)),
       host_{os::DomainDirectory(options.domain, options.directory),
             options.name.empty() ? os::process_label() : options.name, engine,
             Ledger::create(engine), shared_pool_.get()},
+      holder_(Holder::create(host_.domain, engine, holding)),
       spinner_(spin_),
       sleepers_({&pool_->bell(), &shared_pool_->bell(), &host_.ledger->bell()}) {}
 
@@ -143,6 +146,7 @@ std::vector<std::shared_ptr<End>> NodeCore::ends() {
 void NodeCore::close(bool in_order) noexcept {
   closed_ = true;
   for (const auto& end : ends()) in_order ? end->close() : end->hang_up();
+  holder_->leave();
   pool_->bell().ring();
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "channel/stalls.hpp"
+#include "cluster/holding.hpp"
 #include "link/rendezvous.hpp"
 #include "memory/pool.hpp"
 #include "memory/small_block.hpp"
@@ -20,7 +21,8 @@ class End;
 
 class NodeCore {
  public:
-  NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& engine);
+  NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& engine,
+           Holding holding = Holding::everything);
   ~NodeCore();
 
   Result<Buffer> allocate(std::size_t size, Deadline deadline) {
@@ -44,11 +46,15 @@ class NodeCore {
   void close(bool in_order) noexcept;
 
   const LinkHost& host() const noexcept { return host_; }
+  Holder& holder() const noexcept { return *holder_; }
   Stalls& stalls() noexcept { return stalls_; }
   std::chrono::nanoseconds spin() const noexcept { return spin_; }
   std::size_t memory() const noexcept { return pool_->limit(); }
   bool inherited() const noexcept { return generation_ != fork_generation; }
   std::uint64_t bytes_copied() const noexcept { return copied_.load(std::memory_order_relaxed); }
+  void count_copy(std::size_t bytes) noexcept {
+    copied_.fetch_add(bytes, std::memory_order_relaxed);
+  }
   NodeStats stats();
 
  private:
@@ -68,6 +74,7 @@ class NodeCore {
   /// The same pool, unless that is on the heap: then copies for local links go here.
   const std::shared_ptr<Pool> shared_pool_;
   const LinkHost host_;
+  const std::shared_ptr<Holder> holder_;
   Spinner spinner_;
   Sleepers sleepers_;
   Stalls stalls_;

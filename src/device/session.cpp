@@ -49,7 +49,7 @@ Session::Session(DeviceContext& context, StandingOrders& orders,
       counters_(counters),
       resume_frame_(counters.resume_frame.get()),
       resume_point_(std::make_shared<ResumePoint>(counters)),
-      node_(std::make_shared<NodeCore>(node_options(context.plan), engine)),
+      node_(std::make_shared<NodeCore>(node_options(context.plan), engine, Holding::on_demand)),
       inputs_(node_, context.plan, context.declared, counters),
       outputs_(context.declared.outputs.size()),
       owed_messages_(counters.unacknowledged.get()) {

@@ -20,9 +20,8 @@ namespace {
 
 constexpr std::size_t domain_name_limit = 64;
 
-Fd new_socket() {
-  Fd socket =
-      Fd::open([] { return ::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
+Fd new_socket(int type) {
+  Fd socket = Fd::open([&] { return ::socket(AF_UNIX, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); });
   if (!socket) fail("cannot create a socket");
   return socket;
 }
@@ -86,16 +85,16 @@ Fd DomainDirectory::open(bool create) const {
   }
 }
 
-Fd DomainDirectory::listen(std::string_view entry) const {
+Fd DomainDirectory::listen(std::string_view entry, int queue) const {
   // The domain's last member removes the directory as it leaves, which may be just now.
   constexpr int most_tries = 100;
   for (int tries = 1;; ++tries) {
     const Fd directory = open(true);
-    Fd socket = new_socket();
+    Fd socket = new_socket(SOCK_SEQPACKET);
     const std::string unfinished = fmt::format(".new-{:016x}", random_id());
     const sockaddr_un address = address_through(directory, "/" + unfinished);
     if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
-        ::listen(socket.get(), SOMAXCONN) == 0 &&
+        ::listen(socket.get(), queue == 0 ? SOMAXCONN : queue) == 0 &&
         ::renameat(directory.get(), unfinished.c_str(), directory.get(),
                    std::string(entry).c_str()) == 0) {
       return socket;
@@ -104,12 +103,24 @@ Fd DomainDirectory::listen(std::string_view entry) const {
   }
 }
 
-Fd DomainDirectory::connect(std::string_view entry) const {
+Fd DomainDirectory::connect(std::string_view entry) const { return dial(entry, SOCK_SEQPACKET); }
+
+bool DomainDirectory::is_listening(std::string_view entry) const {
+  // A living socket of another type turns a caller away with an error of its own.
+  try {
+    return static_cast<bool>(dial(entry, SOCK_STREAM));
+  } catch (const SystemError& error) {
+    if (error.code() != EPROTOTYPE) throw;
+    return true;
+  }
+}
+
+Fd DomainDirectory::dial(std::string_view entry, int type) const {
   const std::string path = fmt::format("{}/{}", path_, entry);
   const Fd file = Fd::open([&] { return ::open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC); });
   if (!file && errno == ENOENT) return {};
   if (!file) fail("cannot reach " + text::quoted(path));
-  Fd socket = new_socket();
+  Fd socket = new_socket(type);
   const sockaddr_un address = address_through(file, "");
   if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0) {
     return is_own_user(socket) ? std::move(socket) : Fd();
@@ -144,7 +155,9 @@ void DomainDirectory::sweep() const noexcept {
   try {
     // This takes in sockets that were bound and never named. Should one be a living process's after
     // all, its listen() finds it gone and starts again.
-    for (const std::string& entry : list("")) connect(entry);
+    for (const std::string& entry : list("")) {
+      if (!entry.starts_with(tally_prefix)) is_listening(entry);
+    }
   } catch (const std::exception&) {
     return;  // What is left is harmless, and the next to meet it removes it.
   }

@@ -8,6 +8,9 @@
 
 namespace tailrace::os {
 
+/// Starts the names of a domain's only entries that are not sockets: see os/tally.hpp.
+inline constexpr std::string_view tally_prefix = ".tally-";
+
 /// A domain's private directory of Unix sockets. It exists only while it holds one.
 class DomainDirectory {
  public:
@@ -20,11 +23,16 @@ class DomainDirectory {
 
   /// A non-blocking, listening SOCK_SEQPACKET socket, which appears under `entry` only once it
   /// accepts. It replaces an entry of that name. Throws Error if the directory is another user's.
-  Fd listen(std::string_view entry) const;
+  /// About `queue` connections can wait to be accepted; 0 means as many as the system allows.
+  Fd listen(std::string_view entry, int queue = 0) const;
 
   /// A non-blocking connection, or an empty Fd if nobody of this user listens there. The entry of
   /// a dead listener is removed. Throws SystemError, with EAGAIN if the listener's queue is full.
   Fd connect(std::string_view entry) const;
+
+  /// Whether anybody listens there, found out without waking it or taking a place in its queue. The
+  /// entry of a dead listener is removed.
+  bool is_listening(std::string_view entry) const;
 
   /// The entries that start with `prefix`.
   std::vector<std::string> list(std::string_view prefix) const;
@@ -37,6 +45,7 @@ class DomainDirectory {
 
  private:
   Fd open(bool create) const;
+  Fd dial(std::string_view entry, int type) const;
 
   std::string name_;
   std::string root_;

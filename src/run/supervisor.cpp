@@ -38,6 +38,9 @@ Supervisor::Supervisor(const Topology& topology, const Placement& placement,
                        std::chrono::nanoseconds drain_timeout)
     : topology_(topology),
       status_(placement.domain, replicas_, events_, status_tag),
+      holder_(detail::Holder::create(os::DomainDirectory(placement.domain),
+                                     std::make_shared<detail::Engine>(),
+                                     detail::Holding::everything)),
       start_up_(topology, replicas_, mistakes_),
       shutdown_(replicas_, console_, drain_timeout),
       progress_line_(topology, replicas_, placement.domain, console_) {

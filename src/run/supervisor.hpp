@@ -3,6 +3,7 @@
 #include <memory>
 #include <set>
 
+#include "cluster/holder.hpp"
 #include "os/events.hpp"
 #include "os/signals.hpp"
 #include "run/outcome.hpp"
@@ -14,12 +15,15 @@
 namespace tailrace::runner {
 
 /// Runs a topology's replicas until all have ended. It has one thread, which sleeps on one set of
-/// descriptors and never waits for a device.
+/// descriptors and never waits for a device. An engine beside it holds the persistent buffers.
 class Supervisor {
  public:
   /// Claims the domain and starts nothing. Throws InputError if another run has the domain.
   Supervisor(const Topology& topology, const Placement& placement,
              std::chrono::nanoseconds drain_timeout);
+  Supervisor(const Supervisor&) = delete;
+  Supervisor& operator=(const Supervisor&) = delete;
+  ~Supervisor() { holder_->leave(); }
 
   /// The result refers to this object.
   Outcome run();
@@ -43,6 +47,7 @@ class Supervisor {
   Mistakes mistakes_;
   Replicas replicas_;
   StatusServer status_;
+  std::shared_ptr<detail::Holder> holder_;
   StartUp start_up_;
   Shutdown shutdown_;
   ProgressLine progress_line_;

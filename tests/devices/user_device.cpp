@@ -114,6 +114,31 @@ struct Locate : tailrace::Device {
   std::ofstream log;
 };
 
+/// Publishes the gain 7 and is killed at once. After its restart it just ends.
+struct Calibrate : tailrace::Device {
+  bool produce() override {
+    if (restarted()) return false;
+    const std::vector gains(1000, std::byte{7});
+    tailrace::persistent::publish(node(), "gains", gains).value();
+    return std::raise(SIGKILL) != 0;
+  }
+};
+
+/// Sends the persistent buffer "gains" in place of each payload, and logs each version it meets.
+struct Apply : tailrace::Device {
+  void on_message(Message message) override {
+    if (gains.version() == 0 || gains.superseded()) {
+      gains = tailrace::persistent::get(node(), "gains").value();
+      std::ofstream(log, std::ios::app)
+          << gains.version() << ':' << static_cast<int>(gains.view()[0]) << ' ';
+    }
+    send({message[0].header, gains.part().payload.share()});
+  }
+
+  std::string log = path_option("log");
+  tailrace::persistent::Snapshot gains;
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -125,5 +150,7 @@ int main(int argc, char** argv) {
   if (kind == "join") return tailrace::run<Join>(argc, argv);
   if (kind == "crash") return tailrace::run<Crash>(argc, argv);
   if (kind == "locate") return tailrace::run<Locate>(argc, argv);
+  if (kind == "calibrate") return tailrace::run<Calibrate>(argc, argv);
+  if (kind == "apply") return tailrace::run<Apply>(argc, argv);
   return 64;
 }
