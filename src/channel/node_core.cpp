@@ -12,6 +12,15 @@
 #include "os/text.hpp"
 
 namespace tailrace::detail {
+namespace {
+
+/// Any link can lend such a payload: it has a descriptor, and no leases to pass on.
+bool is_own_and_shared(const Buffer& payload) {
+  const Origin::State state = BufferAccess::block(payload)->origin->state();
+  return state.segment->descriptor() && state.leases.empty();
+}
+
+}  // namespace
 
 NodeCore::NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& engine,
                    Holding holding)
@@ -30,43 +39,70 @@ NodeCore::~NodeCore() {
   shared_pool_->close();
 }
 
+Result<> NodeCore::too_large(const Pool& pool, std::size_t size) const {
+  return {Status::too_large,
+          fmt::format("{} bytes cannot fit in the pool of {}, whose `memory` is {}", size,
+                      text::quoted(host_.name), text::bytes(pool.limit()))};
+}
+
 Result<Buffer> NodeCore::allocate(Pool& pool, std::size_t size, Deadline deadline) {
-  if (size > pool.limit()) {
-    return Result<>(Status::too_large,
-                    fmt::format("{} bytes cannot fit in the pool of {}, whose `memory` is {}", size,
-                                text::quoted(host_.name), text::bytes(pool.limit())));
-  }
+  if (size > pool.limit()) return too_large(pool, size);
   try {
     Buffer buffer = pool.allocate(size, Pool::Effort::reuse);
     if (!buffer.empty()) return buffer;
     collect_returns();
     buffer = pool.allocate(size, Pool::Effort::grow);
     if (!buffer.empty()) return buffer;
-    return wait_for_memory(pool, size, deadline);
+    Result<> waited = wait_for_memory(pool, size, deadline, [&](Pool::Effort effort) {
+      buffer = pool.allocate(size, effort);
+      return !buffer.empty();
+    });
+    if (!waited) return waited;
+    return buffer;
   } catch (const Error& error) {
     return Result<>(Status::exhausted, error.what());
   }
 }
 
-Result<Buffer> NodeCore::wait_for_memory(Pool& pool, std::size_t size, Deadline deadline) {
-  Buffer buffer;
+Result<> NodeCore::grow(Buffer& buffer, std::size_t size, Deadline deadline) {
+  // Relaxed: as in allocate().
+  if (inherited() || closed_.load(std::memory_order_relaxed)) return Status::closed;
+  if (size > pool_->limit()) return too_large(*pool_, size);
+  if (size > pool_->reach()) {
+    return {Status::too_large,
+            fmt::format("a buffer cannot grow to {} bytes: the most is 1 TiB, or half of `ulimit "
+                        "-f`, and here {}",
+                        size, text::bytes(pool_->reach()))};
+  }
+  try {
+    const auto take = [&](Pool::Effort effort) { return pool_->grow(buffer, size, effort); };
+    collect_returns();
+    if (take(Pool::Effort::grow)) return {};
+    return wait_for_memory(*pool_, size - buffer.size(), deadline, take);
+  } catch (const Error& error) {
+    return {Status::exhausted, error.what()};
+  }
+}
+
+template <class Take>
+Result<> NodeCore::wait_for_memory(const Pool& pool, std::size_t size, Deadline deadline,
+                                   Take take) {
   const auto attempt = [&](bool arm) {
     host_.ledger->collect(arm);
-    buffer = pool.allocate(size, arm ? Pool::Effort::grow_or_ring : Pool::Effort::grow);
-    return !buffer.empty();
+    return take(arm ? Pool::Effort::grow_or_ring : Pool::Effort::grow);
   };
   if (!deadline.is_immediate()) {
-    if (spinner_.spin(deadline, 16, [&] { return attempt(false); })) return buffer;
+    if (spinner_.spin(deadline, 16, [&] { return attempt(false); })) return {};
     const Sleepers::Bed bed(sleepers_);
     const Ledger::Waiting waiting(*host_.ledger);
     for (StallNotice stall(stalls_, true);;) {
-      if (attempt(true)) return buffer;
+      if (attempt(true)) return {};
       if (deadline.passed()) break;
-      if (closed_.load()) return Result<>(Status::closed);
+      if (closed_.load()) return Status::closed;
       bed.sleep(std::min(deadline.time(), stall.before_sleep()));
     }
   }
-  return Result<>(expiry_of(deadline), describe_holders(pool, size));
+  return {expiry_of(deadline), describe_holders(pool, size)};
 }
 
 std::string NodeCore::describe_holders(const Pool& pool, std::size_t wanted) const {
@@ -109,8 +145,17 @@ Result<> NodeCore::copy(Pool& pool, Buffer& buffer, Deadline deadline) {
 }
 
 Result<> NodeCore::copy_to_shared(Message& message, Deadline deadline) {
-  if (message.payload_bytes() + message.size() * Extents::grain >
-      shared_pool_->limit() + Extents::grain) {
+  const auto stays = [](const Part& part) {
+    return part.payload.size() <= inline_limit || is_own_and_shared(part.payload);
+  };
+  std::size_t in_pool = 0;
+  for (const Part& part : message) {
+    if (part.payload.size() <= inline_limit) continue;
+    if (!stays(part) || BufferAccess::block(part.payload)->owner == shared_pool_.get()) {
+      in_pool += part.payload.size() + Extents::grain;
+    }
+  }
+  if (in_pool > shared_pool_->limit() + Extents::grain) {
     return {Status::too_large,
             fmt::format("a message of {} must be copied to reach its receiver, but the `memory` of "
                         "{} is {}",
@@ -118,10 +163,7 @@ Result<> NodeCore::copy_to_shared(Message& message, Deadline deadline) {
                         text::bytes(shared_pool_->limit()))};
   }
   for (Part& part : message) {
-    if (part.payload.size() <= inline_limit ||
-        BufferAccess::block(part.payload)->owner == shared_pool_.get()) {
-      continue;
-    }
+    if (stays(part)) continue;
     if (Result<> copied = copy(*shared_pool_, part.payload, deadline); !copied) return copied;
   }
   return {};

@@ -30,11 +30,16 @@ class NodeCore {
     if (inherited() || closed_.load(std::memory_order_relaxed)) return Result<>(Status::closed);
     return size > inline_limit ? allocate(*pool_, size, deadline) : allocate_small(size);
   }
+  /// Pool::grow(), waiting for memory as allocate() does.
+  Result<> grow(Buffer& buffer, std::size_t size, Deadline deadline);
+  void stop_growing(Buffer& buffer, std::size_t size) noexcept {
+    pool_->stop_growing(buffer, size);
+  }
   /// Replaces the buffer by a copy in the node's pool, and counts it.
   Result<> copy_to_pool(Buffer& buffer, Deadline deadline) {
     return copy(*pool_, buffer, deadline);
   }
-  /// As copy_to_pool(), for every payload that is not in this node's shared memory.
+  /// As copy_to_pool(), for every payload but those in shared memory that this process owns.
   Result<> copy_to_shared(Message& message, Deadline deadline);
   bool owns(const Buffer& buffer) const noexcept;
   void collect_returns();
@@ -64,7 +69,10 @@ class NodeCore {
     return small;
   }
   Result<Buffer> allocate(Pool& pool, std::size_t size, Deadline deadline);
-  Result<Buffer> wait_for_memory(Pool& pool, std::size_t size, Deadline deadline);
+  /// `take(effort)` tries to get `size` bytes of the pool, and says whether it did.
+  template <class Take>
+  Result<> wait_for_memory(const Pool& pool, std::size_t size, Deadline deadline, Take take);
+  Result<> too_large(const Pool& pool, std::size_t size) const;
   Result<> copy(Pool& pool, Buffer& buffer, Deadline deadline);
   std::string describe_holders(const Pool& pool, std::size_t wanted) const;
 

@@ -29,6 +29,18 @@ void Extents::add(Arena* arena, std::size_t size) {
   link(whole);
 }
 
+Extent& Extents::add_with_marker(Arena* arena, std::size_t offset, std::size_t size) {
+  Extent& marker = nodes_.emplace_back();
+  Extent& whole = nodes_.emplace_back();
+  whole.arena = arena;
+  whole.offset = offset;
+  whole.size = size;
+  whole.after = &marker;
+  marker.before = &whole;
+  link(whole);
+  return marker;
+}
+
 Extent* Extents::find(std::size_t size) const noexcept {
   const auto [row, column] = class_of(size);
   // Equal sizes are the rule, so the hole that the last one left is worth a look.
@@ -61,6 +73,15 @@ void Extents::shorten(Extent& extent, std::size_t size) {
   extent.after = &rest;
   extent.size = size;
   give_back(rest);
+}
+
+void Extents::extend(Extent& extent, std::size_t size) noexcept {
+  Extent& rest = *extent.after;
+  unlink(rest);
+  rest.offset += size - extent.size;
+  rest.size -= size - extent.size;
+  extent.size = size;
+  link(rest);
 }
 
 void Extents::give_back(Extent& extent) noexcept {

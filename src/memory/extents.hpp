@@ -32,12 +32,17 @@ class Extents {
 
   /// Adds the whole of a new segment as free.
   void add(Arena* arena, std::size_t size);
+  /// Adds a part of a segment as free, with no neighbours but an empty marker after it, which
+  /// stays for good and is returned.
+  Extent& add_with_marker(Arena* arena, std::size_t offset, std::size_t size);
   /// A free extent of at least `size` bytes, or null.
   Extent* find(std::size_t size) const noexcept;
   /// Marks what find() gave as in use, and frees what is beyond `size`.
   void claim(Extent& extent, std::size_t size);
   /// Frees what is beyond `size` in an extent that is in use.
   void shorten(Extent& extent, std::size_t size);
+  /// Lengthens an extent that is in use. The one after it must be free, and more than enough.
+  void extend(Extent& extent, std::size_t size) noexcept;
   void give_back(Extent& extent) noexcept;
 
   template <class Visit>

@@ -8,20 +8,13 @@
 #include <memory>
 #include <vector>
 
+#include "memory/arena.hpp"
 #include "memory/extents.hpp"
-#include "memory/origin.hpp"
+#include "memory/strips.hpp"
 #include "os/events.hpp"
 #include "os/spin_lock.hpp"
 
 namespace tailrace::detail {
-
-/// One of a pool's segments, and which chunks of it have been handed out since they were last
-/// given back to the system.
-struct Arena {
-  std::shared_ptr<Origin> origin;
-  std::vector<bool> committed;
-  std::size_t committed_below = 0;  ///< Every byte before this offset is in a committed chunk.
-};
 
 /// Allocates buffers of any size, from shared or heap memory, up to a limit on their total.
 ///
@@ -42,6 +35,14 @@ class Pool final : public BlockOwner, public std::enable_shared_from_this<Pool> 
   /// refuses.
   Buffer allocate(std::size_t size, Effort effort);
 
+  /// Lengthens `buffer` in place to at least `size` bytes, which is at most reach(). It is empty
+  /// the first time, and nothing else is done to it until stop_growing(). Returns false if there
+  /// is no room, and throws if the system refuses.
+  bool grow(Buffer& buffer, std::size_t size, Effort effort);
+  /// Makes it an ordinary buffer, of its first `size` bytes.
+  void stop_growing(Buffer& buffer, std::size_t size) noexcept;
+  std::size_t reach() const noexcept { return strips_.reach(); }
+
   /// Gives free memory back, and keeps the pool alive until its last buffer has gone.
   void close() noexcept;
 
@@ -55,9 +56,13 @@ class Pool final : public BlockOwner, public std::enable_shared_from_this<Pool> 
   void take_back(Block& block) noexcept override;
   void shorten(Block& block, const std::byte* end) noexcept override;
 
+  void shorten_locked(Extent& extent, std::size_t size) noexcept;
+  Buffer first_handle(Extent& extent, std::size_t size) noexcept;
+  Arena& add_arena(std::size_t size);
   void add_segment(std::size_t needed);
-  bool wants_huge_pages(const Extent& extent) const noexcept;
-  void commit(const Extent& extent) noexcept;
+  void add_strips();
+  bool wants_huge_pages(const Extent& extent, std::size_t added) const noexcept;
+  void commit(const Extent& extent, std::size_t from) noexcept;
   void discard_holes() noexcept;
   std::size_t slack() const noexcept;
 
@@ -75,6 +80,7 @@ class Pool final : public BlockOwner, public std::enable_shared_from_this<Pool> 
   std::shared_ptr<Pool> self_;
   std::vector<std::unique_ptr<Arena>> arenas_;
   Extents extents_;
+  Strips strips_;
 };
 
 }  // namespace tailrace::detail
