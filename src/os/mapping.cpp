@@ -26,6 +26,8 @@ void* map_aligned(std::size_t size, int protection, int flags, int fd, off_t off
   if (address == MAP_FAILED) {
     const int cause = errno;
     ::munmap(start, size);
+    // A file of still larger pages needs an address of the kernel's choosing.
+    if (cause == EINVAL) return ::mmap(nullptr, size, protection, flags, fd, offset);
     errno = cause;
   }
   return address;
