@@ -36,3 +36,8 @@ target_compile_definitions(bench_local_mpich PRIVATE MPICH_SKIP_MPICXX)
 
 tailrace_contender(recovery tailrace tailrace.cpp tailrace)
 tailrace_contender(recovery limit limit.cpp)
+
+tailrace_contender(data tailrace tailrace.cpp tailrace)
+tailrace_contender(data vector vector.cpp)
+tailrace_contender(data iceoryx iceoryx.cpp iceoryx)
+tailrace_contender(data zeromq zeromq.cpp PkgConfig::zeromq)

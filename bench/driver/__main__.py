@@ -10,12 +10,12 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from . import local, machine, recovery
+from . import data, local, machine, recovery
 from .measure import measure
 from .model import BenchError, Case
 from .report import summarise, table
 
-SUITES = {"local": local.cases, "recovery": recovery.cases}
+SUITES = {"local": local.cases, "recovery": recovery.cases, "data": data.cases}
 
 
 def _names(text: str) -> list[str]:
