@@ -18,6 +18,10 @@
 
 namespace bench {
 
+/// Enough to have touched every page of every contender's queues, or else as many as time allows.
+inline constexpr std::uint64_t warm_up_messages = 4096;
+inline constexpr std::chrono::milliseconds longest_warm_up(800);
+
 inline Seconds cpu_time(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
@@ -33,23 +37,26 @@ void publish_bursts(Publisher& publisher, const Job& job, const Crew& crew) {
   std::vector<decltype(publisher.acquire())> buffers;
   std::uint64_t sent = 0;
 
+  const auto own = [] { return cpu_time(CLOCK_THREAD_CPUTIME_ID); };
+  // The first reading brings the clock's own code back into the caches.
+  const auto start = [&] { return own(), own(); };
+
   // Returns the CPU time for each message.
   const auto run_for = [&](Clock::duration time, bool ends) {
-    const auto own = [] { return cpu_time(CLOCK_THREAD_CPUTIME_ID); };
     const auto other_threads = [&] { return cpu_time(CLOCK_PROCESS_CPUTIME_ID) - own(); };
     const std::uint64_t before = sent;
     Seconds used = -other_threads();
     const Clock::time_point end = Clock::now() + time;
     for (bool last = false; !last;) {
-      last = sent != before && Clock::now() >= end;
-      used -= own();
+      last = sent != before && (Clock::now() >= end || (!ends && sent >= warm_up_messages));
+      used -= start();
       for (std::size_t i = 0; i < burst; ++i) buffers.push_back(publisher.acquire());
       used += own();
       for (std::size_t i = 0; i < burst; ++i) {
         write_payload(publisher.bytes(buffers[i]), size,
                       2 * ++sent + (ends && last && i + 1 == burst ? 1 : 0));
       }
-      used -= own();
+      used -= start();
       for (auto& buffer : buffers) publisher.publish(buffer);
       buffers.clear();
       used += own();
@@ -60,7 +67,7 @@ void publish_bursts(Publisher& publisher, const Job& job, const Crew& crew) {
 
   job.pin(0);
   crew.await();
-  run_for(timed / 4, false);
+  run_for(longest_warm_up, false);
   const double each = run_for(timed, true);
   crew.dismiss();
   report(each);
