@@ -4,5 +4,7 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
+# Only its headers: the library is loaded when it is first needed.
+pkg_check_modules(hwloc REQUIRED hwloc>=2.5)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "link/rendezvous.hpp"
+#include "progress/errands.hpp"
 #include "progress/wait.hpp"
 
 namespace tailrace::detail {
@@ -42,6 +43,8 @@ class End {
   /// An end is not usable in the child of a fork.
   bool inherited() const noexcept { return generation_ != fork_generation; }
   NodeCore& node() const noexcept { return *node_; }
+
+  OnDemand<OperationQueue> operations;  ///< The asynchronous ones.
 
  protected:
   explicit End(std::shared_ptr<NodeCore> node);

@@ -32,7 +32,9 @@ NodeCore::NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& en
             Ledger::create(engine), shared_pool_.get()},
       holder_(Holder::create(host_.domain, engine, holding)),
       spinner_(spin_),
-      sleepers_({&pool_->bell(), &shared_pool_->bell(), &host_.ledger->bell()}) {}
+      sleepers_({&pool_->bell(), &shared_pool_->bell(), &host_.ledger->bell()}) {
+  engine->allow_polling(spin_);
+}
 
 NodeCore::~NodeCore() {
   pool_->close();
@@ -190,6 +192,7 @@ void NodeCore::close(bool in_order) noexcept {
   for (const auto& end : ends()) in_order ? end->close() : end->hang_up();
   holder_->leave();
   pool_->bell().ring();
+  errands_->close();
 }
 
 NodeStats NodeCore::stats() {

@@ -13,6 +13,7 @@
 #include "link/rendezvous.hpp"
 #include "memory/pool.hpp"
 #include "memory/small_block.hpp"
+#include "progress/errands.hpp"
 #include "progress/wait.hpp"
 
 namespace tailrace::detail {
@@ -43,6 +44,7 @@ class NodeCore {
   Result<> copy_to_shared(Message& message, Deadline deadline);
   bool owns(const Buffer& buffer) const noexcept;
   void collect_returns();
+  std::string describe_holders(const Pool& pool, std::size_t wanted) const;
 
   /// Throws Error if the node is closed.
   void add(const std::shared_ptr<End>& end);
@@ -52,6 +54,8 @@ class NodeCore {
 
   const LinkHost& host() const noexcept { return host_; }
   Holder& holder() const noexcept { return *holder_; }
+  const std::shared_ptr<Errands>& errands() const noexcept { return errands_; }
+  Pool& pool() const noexcept { return *pool_; }
   Stalls& stalls() noexcept { return stalls_; }
   std::chrono::nanoseconds spin() const noexcept { return spin_; }
   std::size_t memory() const noexcept { return pool_->limit(); }
@@ -74,7 +78,6 @@ class NodeCore {
   Result<> wait_for_memory(const Pool& pool, std::size_t size, Deadline deadline, Take take);
   Result<> too_large(const Pool& pool, std::size_t size) const;
   Result<> copy(Pool& pool, Buffer& buffer, Deadline deadline);
-  std::string describe_holders(const Pool& pool, std::size_t wanted) const;
 
   const std::uint32_t generation_ = fork_generation;
   const std::chrono::nanoseconds spin_;
@@ -86,6 +89,7 @@ class NodeCore {
   Spinner spinner_;
   Sleepers sleepers_;
   Stalls stalls_;
+  const std::shared_ptr<Errands> errands_ = std::make_shared<Errands>();
   std::atomic<bool> closed_{false};
   std::atomic<std::uint64_t> copied_{0};
 

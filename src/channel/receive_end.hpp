@@ -36,6 +36,11 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   }
   /// One look, with no waiting. On success `feed` says who sent the message.
   Result<> take(Message& message, bool arm, std::uint64_t& feed);
+  /// An asynchronous receive took a message, and nobody came for it.
+  void note_abandoned() {
+    const std::lock_guard lock(lock_);
+    ++stats_.dropped;
+  }
 
   void hang_up() noexcept override;
   void peer_gone(const std::string& name, bool finished) override;

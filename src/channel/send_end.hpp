@@ -38,6 +38,11 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   bool wants(const Header& header);
   /// The caller of a send() that ran out of time is now waiting in its own way.
   void note_turned_away() { polled_stall_.begin(); }
+  /// An asynchronous send failed, and nobody took the message back.
+  void note_abandoned() {
+    const std::lock_guard lock(lock_);
+    ++stats_.undelivered;
+  }
   /// Waits for `count` receivers, and for every expected one that has not gone.
   Result<> wait_for_receivers(std::size_t count, Deadline deadline);
   /// Refuses further messages, and has the engine end the stream as soon as it safely can.

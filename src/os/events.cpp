@@ -1,6 +1,7 @@
 #include "os/events.hpp"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -80,6 +81,11 @@ std::span<std::uint64_t> EventSet::wait(Deadline deadline,
 void EventSet::wait(Deadline deadline) const noexcept {
   std::array<std::uint64_t, events_at_once> tags;
   wait(deadline, tags);
+}
+
+bool is_ready(const Fd& fd, bool for_writing) noexcept {
+  pollfd asked{fd.get(), static_cast<short>(for_writing ? POLLOUT : POLLIN), 0};
+  return ::poll(&asked, 1, 0) == 1;
 }
 
 std::thread start_quiet_thread(const char* name, std::function<void()> body) {

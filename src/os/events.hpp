@@ -47,6 +47,9 @@ class EventSet {
   Fd fd_;
 };
 
+/// Whether a read, or else a write, would return at once, if only to report an error or the end.
+bool is_ready(const Fd& fd, bool for_writing) noexcept;
+
 /// Starts a thread to which no signal is ever delivered.
 std::thread start_quiet_thread(const char* name, std::function<void()> body);
 

@@ -109,8 +109,8 @@ int descriptor_limit() noexcept {
   return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, INT_MAX));
 }
 
-Fd duplicate(const Fd& fd) {
-  return Fd::open([&] { return ::fcntl(fd.get(), F_DUPFD_CLOEXEC, 0); });
+Fd duplicate(int fd) {
+  return Fd::open([&] { return ::fcntl(fd, F_DUPFD_CLOEXEC, 0); });
 }
 
 }  // namespace os

@@ -65,6 +65,7 @@ class ForkFence {
 int descriptor_limit() noexcept;
 
 /// The same thing under the lowest free number; empty if there is none.
-Fd duplicate(const Fd& fd);
+Fd duplicate(int fd);
+inline Fd duplicate(const Fd& fd) { return duplicate(fd.get()); }
 
 }  // namespace tailrace::os

@@ -1,8 +1,9 @@
 #pragma once
 
 // A node's background thread. It does what must go on while the application computes: forming
-// links, noticing hang-ups, passing returns and leases along. Messages never go through it; a
-// waiting thread watches for those itself (see wait.hpp). With nothing to do it sleeps.
+// links, noticing hang-ups, passing returns and leases along, finishing asynchronous calls and
+// running their callbacks. A blocking call does not go through it; that thread watches for messages
+// itself (see wait.hpp). It may poll briefly after events (see polling.hpp), and otherwise sleeps.
 //
 // Every call is thread-safe and takes only a leaf lock. Tasks run one at a time, with no lock held.
 
@@ -15,6 +16,8 @@
 
 namespace tailrace::detail {
 
+class Job;
+
 /// Lives as long as its last task, so loans that outlast their node are still looked after.
 class Engine {
  public:
@@ -22,6 +25,17 @@ class Engine {
   Engine(const Engine&) = delete;
   Engine& operator=(const Engine&) = delete;
   ~Engine();
+
+  /// The longest that it may poll after an event. At first that is 0.
+  void allow_polling(Clock::duration limit) noexcept;
+  /// Jobs run in the order given. One must keep the engine alive, if it is to be sure of running.
+  void post(std::unique_ptr<Job> job);
+
+  bool on_own_thread() const noexcept;
+  /// Whether the caller is on the thread of any engine.
+  static bool on_any_thread() noexcept;
+  /// For a task or a job that could go on and on: whether it may, before others have their turn.
+  static bool turn_has_time() noexcept;
 
  private:
   friend class Task;
