@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "crash/actor.hpp"
+#include "crash/long_chain.hpp"
 
 namespace tailrace::crash {
 namespace {
@@ -55,14 +56,20 @@ std::vector<Death> all_deaths() {
   return deaths;
 }
 
-class KillPoint : public Stage {
+template <class Fixture>
+class WithKillPoints : public Fixture {
  protected:
+  using Fixture::Fixture;
+
   void SetUp() override {
 #ifndef TAILRACE_KILL_POINTS
     GTEST_SKIP() << "this build has no kill points";
 #endif
+    Fixture::SetUp();
   }
 };
+
+using KillPoint = WithKillPoints<Stage>;
 
 /// source -> a -> relay -> b -> sink, at full rate, with a pool that wraps round many times.
 class KilledInAChain : public KillPoint, public testing::WithParamInterface<Death> {
@@ -152,25 +159,20 @@ TEST_P(KilledInAChain, TheOthersKeepTheirDataRegainTheirMemoryAndTakeAReplacemen
 INSTANTIATE_TEST_SUITE_P(, KilledInAChain, testing::ValuesIn(all_deaths()),
                          testing::PrintToStringParamName());
 
-/// source -> first -> second -> sink. The death of `first` sets the leases moving.
-class KilledOverALease : public KillPoint, public testing::WithParamInterface<Death> {};
+/// The death of `first` sets the leases moving.
+class KilledOverALease : public WithKillPoints<LongChain>,
+                         public testing::WithParamInterface<Death> {
+ protected:
+  KilledOverALease() : WithKillPoints(options_for(relay_role), options_for(sink_role)) {}
+
+  static ActorOptions options_for(Role role) {
+    if (role != GetParam().role) return {};
+    return {.kill_at = fmt::format("{}:{}", GetParam().point, GetParam().pass)};
+  }
+};
 
 TEST_P(KilledOverALease, WhatIsStillHeldStaysPinnedAndTheRestComesBack) {
-  const Death& death = GetParam();
-  const ActorOptions doomed{.kill_at = fmt::format("{}:{}", death.point, death.pass)};
-  const bool sink_dies = death.role == sink_role;
-  Actor source = start("source");
-  Actor first = start("first");
-  Actor second = start("second", sink_dies ? ActorOptions{} : doomed);
-  Actor sink = start("sink", sink_dies ? doomed : ActorOptions{});
-  join(source, "a", first);
-  join(first, "b", second);
-  join(second, "c", sink);
-  source.run("send a 0 12");
-  first.run("take a 12; forward b 8");
-  second.run("take b 8; forward c 4");
-  sink.run("take c 4");
-
+  const bool sink_dies = GetParam().role == sink_role;
   first.kill();
   if (sink_dies) {
     ASSERT_TRUE(reclaims_all_but(source, 8));

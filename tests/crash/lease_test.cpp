@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 
 #include "crash/actor.hpp"
+#include "crash/long_chain.hpp"
 
 namespace tailrace::crash {
 namespace {
@@ -176,32 +177,6 @@ TEST_F(Chain, ClaimsMadeWhileTheOwnerIsPausedAreHonoured) {
   EXPECT_TRUE(reclaims_all_but(source, 3));
   sink.run("keep 0");
 }
-
-/// source -> a -> first -> b -> second -> c -> sink, which hold 4, 4 and 4 buffers.
-class LongChain : public Stage {
- protected:
-  LongChain() {
-    join(source, "a", first);
-    join(first, "b", second);
-    join(second, "c", sink);
-    source.run("send a 0 12");
-    first.run("take a 12; forward b 8");
-    second.run("take b 8; forward c 4");
-    sink.run("take c 4");
-  }
-
-  void expect_only_the_sinks_are_pinned() {
-    for (const int kept : {4, 1, 0}) {
-      sink.run(fmt::format("keep {}", kept));
-      EXPECT_TRUE(reclaims_all_but(source, kept));
-    }
-  }
-
-  Actor source = start("source");
-  Actor first = start("first");
-  Actor second = start("second");
-  Actor sink = start("sink");
-};
 
 TEST_F(LongChain, SurvivesItsMiddleDyingFromTheTop) {
   first.kill();
