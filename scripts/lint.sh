@@ -29,9 +29,10 @@ lint_types() {
 }
 
 lint_tidy() {
-  configure lint
+  build lint || return
   /usr/bin/python3 "$(command -v run-clang-tidy-19)" -quiet -p build/lint -j "$(nproc)" \
-    -clang-tidy-binary clang-tidy-19 -config-file .clang-tidy 2>&1 |
+    -clang-tidy-binary clang-tidy-19 -config-file .clang-tidy \
+    -load build/lint/scripts/libtidy_scope.so 2>&1 |
     sed -E '/^([0-9]+ warnings? generated\.)?$/d; s/^(\[.*s\]) clang-tidy-19 .* /\1 /'
 }
 

@@ -15,7 +15,8 @@ fuzz_packages=("${build_packages[@]}" "${clang_packages[@]}")
 format_packages=(clang-format-19)
 # clang-tidy parses the tests and the benchmarks too, so it needs their headers.
 lint_packages=("${build_packages[@]}" "${test_library_packages[@]}" "${peer_library_packages[@]}"
-  "${format_packages[@]}" clang-19 clang-tidy-19 shellcheck flake8 mypy python3)
+  "${format_packages[@]}" clang-19 clang-tidy-19 libclang-19-dev llvm-19-dev
+  shellcheck flake8 mypy python3)
 
 # Installs those of the named packages that are missing.
 need() {

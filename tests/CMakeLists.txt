@@ -2,6 +2,22 @@ find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
 
+# A brief build leaves out what adds little under a sanitizer for the time that it takes. Whatever
+# is not named here runs in every build.
+if(TAILRACE_BRIEF)
+  set_property(DIRECTORY ../examples PROPERTY EXCLUDE_FROM_ALL ON)
+  # Two of these ten remain: one in threads and one in processes.
+  set(left_out_tests
+    Files/RealData.*/TwelveLinks* Files/RealData.*/TenPages* Files/RealData.*/ClockFault*
+    Files/RealData.*/TelescopeInProcesses Files/RealData.*/NoDataInThreads)
+  if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+    # Formats and parsers, which one thread runs.
+    set(left_out_folders formats stock)
+    list(APPEND left_out_tests Topology.* Usage.*)
+  endif()
+endif()
+list(JOIN left_out_tests ":" left_out_tests)
+
 # Makes one test program from all the sources in a folder of tests/.
 function(tailrace_test folder)
   tailrace_sources(sources ${folder})
@@ -15,14 +31,14 @@ function(tailrace_test folder)
   if(folder MATCHES "^(cluster|device|formats|stock|run)$")
     target_link_libraries(test_${folder} PRIVATE tailrace_program)
   endif()
-  gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST
+  gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST TEST_FILTER "*-${left_out_tests}"
     PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
 endfunction()
 
 foreach(folder memory message progress link cluster channel device formats stock run crash typed
                regions routing persistent network async)
   tailrace_sources(sources ${folder})
-  if(sources)
+  if(sources AND NOT folder IN_LIST left_out_folders)
     tailrace_test(${folder})
   endif()
 endforeach()
@@ -37,18 +53,6 @@ set_property(SOURCE run/harness.cpp PROPERTY COMPILE_DEFINITIONS
   TAILRACE_PROGRAM="$<TARGET_FILE:tailrace_cli>" USER_DEVICE="$<TARGET_FILE:user_device>")
 add_subdirectory(chaos)
 add_subdirectory(model)
-
-add_test(NAME Examples.DoWhatTheySay
-  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/examples/run.sh" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
-          "${PROJECT_SOURCE_DIR}/examples")
-
-# Each example of examples/data prints what its file here says, on either kind of memory.
-file(GLOB outputs CONFIGURE_DEPENDS examples/*.txt)
-foreach(output IN LISTS outputs)
-  get_filename_component(name ${output} NAME_WE)
-  foreach(memory heap shared)
-    add_test(NAME Examples.${name}.${memory}
-      COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/examples/prints.sh" ${output}
-              $<TARGET_FILE:example_${name}> ${memory})
-  endforeach()
-endforeach()
+if(NOT TAILRACE_BRIEF)
+  add_subdirectory(examples)
+endif()

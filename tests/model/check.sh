@@ -13,7 +13,8 @@ cd "$scratch"
 cp "$model" .
 
 spin ${switch:+"$switch"} -a leases.pml
-gcc -O2 -w -DSAFETY -DNOREDUCE -DNOBOUNDCHECK -o pan pan.c
+# -O2 takes longer to compile than it saves.
+gcc -O1 -w -DSAFETY -DNOREDUCE -DNOBOUNDCHECK -o pan pan.c
 ./pan -n -w23 >result
 cat result
 

@@ -1,0 +1,15 @@
+add_test(NAME Examples.DoWhatTheySay
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/run.sh" "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}"
+          "${PROJECT_SOURCE_DIR}/examples")
+
+# Each example of examples/data prints what its file here says, on either kind of memory.
+file(GLOB outputs CONFIGURE_DEPENDS *.txt)
+list(FILTER outputs EXCLUDE REGEX "/CMakeLists\\.txt$")
+foreach(output IN LISTS outputs)
+  get_filename_component(name ${output} NAME_WE)
+  foreach(memory heap shared)
+    add_test(NAME Examples.${name}.${memory}
+      COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/prints.sh" ${output}
+              $<TARGET_FILE:example_${name}> ${memory})
+  endforeach()
+endforeach()
