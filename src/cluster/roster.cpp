@@ -93,9 +93,8 @@ void Roster::commit(const std::string& name, Stamp stamp) const {
 void Roster::tidy() const {
   // From the newest, so that a process that crashes over and over leaves one entry at most.
   const std::vector<std::string> members = others();
-  for (auto member = members.rbegin(); member != members.rend(); ++member) {
-    if (directory_.is_listening(*member)) return;
-  }
+  const auto lives = [&](const std::string& member) { return directory_.is_listening(member); };
+  if (std::any_of(members.rbegin(), members.rend(), lives)) return;
   const std::vector<std::string> tallies = directory_.list(os::tally_prefix);
   if (tallies.empty()) return;
   for (const std::string& tally : tallies) directory_.remove(tally);

@@ -96,7 +96,7 @@ int main(int argc, char** argv) {
   }
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   tailrace::test::Member member({.name = argv[3], .directory = argv[2]});
-  for (std::string line; std::getline(std::cin, line); std::cout << std::endl) {
+  for (std::string line; std::getline(std::cin, line); std::cout << '\n' << std::flush) {
     try {
       std::cout << member.obey(line);
     } catch (const tailrace::Error& error) {
