@@ -2,6 +2,10 @@
 
 #include "fixtures.hpp"
 
+#ifndef __has_feature
+#define __has_feature(feature) 0
+#endif
+
 namespace tailrace::test {
 namespace {
 
@@ -315,7 +319,8 @@ TEST_F(AcrossProcesses, TheChildOfAForkFindsAllClosedAndLeavesItsParentAlone) {
     timer = {};
     EXPECT_EQ(async_receive(in).get().status(), Status::closed);
     EXPECT_THAT([&] { offload(node, [] {}); }, ThrowsMessage<Error>(HasSubstr("parent process")));
-#ifndef __SANITIZE_THREAD__  // It cannot follow threads that start after such a fork.
+    // ThreadSanitizer cannot follow threads that start after such a fork.
+#if !defined(__SANITIZE_THREAD__) && !__has_feature(thread_sanitizer)
     Node own = make_node();
     EXPECT_EQ(offload(own, [] { return 4; }).get(ample).value(), 4);
 #endif
