@@ -38,7 +38,7 @@ struct RecordHeader {
   std::uint64_t header_checksum = 0;
 };
 
-enum class EntryType : std::uint16_t { part = 1 };
+enum class EntryType : std::uint16_t { part = 1, part_type = 2 };
 
 /// How every entry of a table begins.
 struct EntryHeader {
@@ -63,6 +63,13 @@ struct PartEntry {
   std::uint64_t payload_checksum = 0;
 };
 
+/// Header::type of the part whose entry came last before it. Left out where that is 0.
+struct PartTypeEntry {
+  EntryHeader entry{EntryType::part_type, 8};
+  std::uint32_t type = 0;
+};
+
+static_assert(sizeof(PartTypeEntry) == 8);
 static_assert(sizeof(FileHeader) == 32 && std::has_unique_object_representations_v<FileHeader>);
 static_assert(sizeof(RecordHeader) == 32 && std::has_unique_object_representations_v<RecordHeader>);
 static_assert(sizeof(PartEntry) == 56 && std::has_unique_object_representations_v<PartEntry>);

@@ -127,6 +127,11 @@ RecordingReader::Outcome RecordingReader::read_parts(Bytes table, std::uint64_t 
     }
     const Bytes bytes = table.first(size);
     table = table.subspan(size);
+    if (type == tlr::EntryType::part_type) {
+      if (size < sizeof(tlr::PartTypeEntry)) return bad("the entry for a part's type is too short");
+      if (message.parts.empty()) return bad("it gives a type before any part");
+      message.parts.back().header.type = load<tlr::PartTypeEntry>(bytes).type;
+    }
     if (type != tlr::EntryType::part) continue;
 
     if (size < sizeof(tlr::PartEntry)) return bad("a part's entry is too short");

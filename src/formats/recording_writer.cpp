@@ -72,6 +72,9 @@ void RecordingWriter::append(const Message& message) {
   for (const Part& part : message) {
     extend(table_, bytes_of(entry_of(part)));
     extend(table_, part.header.user.view());
+    if (part.header.type != 0) {
+      extend(table_, bytes_of(tlr::PartTypeEntry{.type = part.header.type}));
+    }
     pieces_.push_back(part.payload.view());
   }
   if (table_.size() > tlr::table_limit) {

@@ -35,7 +35,8 @@ struct Sample {
 
   auto fields() const {
     return std::tuple(header.source, header.frame, header.index, header.last, header.kind,
-                      header.flags, header.encoding, text_in(header.user.view()), payload);
+                      header.flags, header.encoding, text_in(header.user.view()), header.type,
+                      payload);
   }
   bool operator==(const Sample& other) const { return fields() == other.fields(); }
 };
@@ -157,7 +158,8 @@ TEST_F(Recording, KeepsEveryHeaderFieldAndPayload) {
         parts.push_back(
             {{narrow(), random(), narrow(), random() % 2 == 0, static_cast<std::uint16_t>(random()),
               narrow(), static_cast<Encoding>(random() % 3),
-              UserBytes(bytes_in(noise(random() % (UserBytes::limit + 1))))},
+              UserBytes(bytes_in(noise(random() % (UserBytes::limit + 1)))),
+              random() % 2 == 0 ? 0 : narrow()},
              noise(random() % 10 == 0 ? 600'000 : random() % 200)});
       }
     }
@@ -268,6 +270,26 @@ TEST_F(Recording, ATableThatContradictsItselfIsCorruptDespiteItsChecksum) {
     EXPECT_THAT(read_recording(path).fault,
                 AllOf(HasSubstr("offset 64: the record is corrupt"), Not(HasSubstr("checksum"))));
   }
+}
+
+TEST_F(Recording, ATypeIsAnEntryOfItsOwnAndNoTypeIsNone) {
+  const std::string start = recorded({}).substr(0, 32);
+  const std::string closing = raw_record(2, "", "");
+  const std::string part =
+      text_in(bytes_of(tlr::PartEntry{.entry = {.size = 56},
+                                      .last = 1,
+                                      .stored_size = 2,
+                                      .decoded_size = 2,
+                                      .payload_checksum = checksum(bytes_in("hi"))}));
+  const std::string type("\x02\x00\x08\x00\x44\x33\x22\x11", 8);
+  EXPECT_EQ(recorded({{{{}, "hi"}}}), start + raw_record(1, part, "hi") + closing);
+  EXPECT_EQ(recorded({{{{.type = 0x11223344}, "hi"}, {{}, "hi"}}}),
+            start + raw_record(1, part + type + part, "hihi") + closing);
+
+  scratch.write("run.tlr", start + raw_record(1, type + part, "hi"));
+  EXPECT_THAT(read_recording(path).fault, HasSubstr("a type before any part"));
+  scratch.write("run.tlr", start + raw_record(1, part + std::string("\x02\x00\x04\x00", 4), "hi"));
+  EXPECT_THAT(read_recording(path).fault, HasSubstr("type is too short"));
 }
 
 TEST_F(Recording, OfVersion1OpensForEver) {
