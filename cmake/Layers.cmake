@@ -27,7 +27,7 @@ set(public_message header message filter compression)
 set(public_progress future detail/promise)
 set(public_link channel rail)
 set(public_channel node async)
-set(public_data typed array pmr serialiser flatbuffers growing_buffer region persistent)
+set(public_data type_id typed array pmr serialiser flatbuffers growing_buffer region persistent)
 set(public_device device frame_builder options tailrace)
 
 set(allowed "")

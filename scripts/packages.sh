@@ -4,7 +4,8 @@
 library_packages=(cmake ninja-build pkg-config libfmt-dev nlohmann-json3-dev libzstd-dev liblz4-dev
   libxxhash-dev libtomlplusplus-dev libcli11-dev libhwloc-dev)
 clang_packages=(clang-19 libclang-rt-19-dev)
-test_library_packages=(libgtest-dev libgmock-dev librapidcheck-dev)
+example_packages=(libflatbuffers-dev flatbuffers-compiler libprotobuf-dev protobuf-compiler)
+test_library_packages=(libgtest-dev libgmock-dev librapidcheck-dev "${example_packages[@]}")
 peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceoryx-hoofs-dev
   libzmq3-dev)
 

@@ -44,6 +44,8 @@ foreach(folder memory message progress link cluster channel device formats stock
 endforeach()
 target_sources(test_persistent PRIVATE crash/actor.cpp)
 
+add_subdirectory(typed)
+
 # The tests of run/ drive the real program, with users' devices as well as the stock ones.
 add_executable(user_device devices/user_device.cpp)
 set_target_properties(user_device PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

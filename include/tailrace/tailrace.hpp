@@ -1,8 +1,12 @@
 #pragma once
 
+#include <tailrace/array.hpp>
 #include <tailrace/device.hpp>
 #include <tailrace/frame_builder.hpp>
 #include <tailrace/growing_buffer.hpp>
 #include <tailrace/node.hpp>
 #include <tailrace/persistent.hpp>
+#include <tailrace/pmr.hpp>
 #include <tailrace/region.hpp>
+#include <tailrace/serialiser.hpp>
+#include <tailrace/typed.hpp>
