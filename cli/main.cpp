@@ -9,6 +9,7 @@
 #include "run/commands.hpp"
 #include "run/console.hpp"
 #include "run/persistent.hpp"
+#include "run/tap.hpp"
 #include "run/worker.hpp"
 
 namespace tailrace {
@@ -17,6 +18,7 @@ namespace {
 struct Arguments {
   runner::RunOptions run;
   runner::PersistentOptions persistent;
+  runner::TapOptions tap;
   std::string recording;
   std::uint32_t source = 0;
   bool json = false;
@@ -33,6 +35,54 @@ CLI::Option* add_typed(CLI::App& command, const std::string& name, T& value, con
     }
   };
   return command.add_option_function<std::string>(name, parse, help);
+}
+
+/// As add_typed(), for a number that is at least 1.
+template <class T>
+CLI::Option* add_positive(CLI::App& command, const std::string& name, T& value, const char* help) {
+  const auto check = [](const std::string& text) -> std::string {
+    T number = 0;
+    try {
+      detail::parse_option(text, number);
+    } catch (const InputError& error) {
+      return error.what();
+    }
+    return number == 0 ? "it must be 1 or more" : "";
+  };
+  return add_typed(command, name, value, help)->check(check)->type_name("N");
+}
+
+/// As add_typed(), for an option that may be repeated or take a list with commas.
+template <class T>
+CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<T>& values,
+                      const char* help) {
+  const auto parse = [name, &values](const std::vector<std::string>& texts) {
+    try {
+      for (const std::string& text : texts) detail::parse_option(text, values.emplace_back());
+    } catch (const InputError& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  };
+  return command.add_option_function<std::vector<std::string>>(name, parse, help)
+      ->delimiter(',')
+      ->allow_extra_args(false);
+}
+
+void define_tap(CLI::App& tap, runner::TapOptions& options) {
+  tap.add_option("PORT", options.target, "DEVICE.PORT, DEVICE for its 'out', or DEVICE/2.PORT")
+      ->required()
+      ->type_name("");
+  tap.add_option("--domain", options.domain, "The run's name; by default the only live run")
+      ->type_name("NAME");
+  add_positive(tap, "--count", options.count, "End after this many messages");
+  add_positive(tap, "--every", options.filter.every, "Only frames whose id is a multiple of this");
+  add_list(tap, "--source", options.filter.sources, "Only these sources")->type_name("ID,...");
+  add_list(tap, "--kind", options.filter.kinds, "Only these kinds")->type_name("KIND,...");
+  CLI::Option* json = tap.add_flag("--json", options.json, "Print each line as JSON");
+  CLI::Option* hex = add_positive(tap, "--hex", options.hex, "Print this many bytes of payload");
+  tap.add_option("--record", options.record, "Write a new recording, in place of printing")
+      ->type_name("FILE")
+      ->excludes(json, hex);
 }
 
 void add_topology(CLI::App& command, runner::RunOptions& options) {
@@ -62,7 +112,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       *app.add_subcommand("run", "Run a topology until its streams end; Ctrl-C drains it");
   add_topology(run, arguments.run);
   run.add_option("--domain", arguments.run.domain,
-                 "Name the run, for `tailrace status`; by default the name is new")
+                 "Name the run, for `tailrace status` and `tap`; by default the name is new")
       ->type_name("NAME");
   run.add_option("--report", arguments.run.report, "Write a JSON report")->type_name("FILE");
   add_typed(run, "--drain-timeout", arguments.run.drain_timeout,
@@ -79,6 +129,8 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   status.add_flag("--json", arguments.json, "Print JSON");
 
   add_persistent(app, arguments.persistent);
+  define_tap(*app.add_subcommand("tap", "Print or record a sample of what a running device sends"),
+             arguments.tap);
 
   CLI::App& inspect = *app.add_subcommand("inspect", "List the frames of a recording");
   inspect.add_flag("--json", arguments.json, "Print JSON");
@@ -143,6 +195,7 @@ int dispatch(int argc, char** argv) {
   if (app.got_subcommand("status"))
     return runner::show_status(arguments.run.domain, arguments.json);
   if (app.got_subcommand("persistent")) return runner::manage_persistent(arguments.persistent);
+  if (app.got_subcommand("tap")) return runner::tap_run(arguments.tap);
   if (app.got_subcommand("inspect")) {
     formats::inspect(arguments.recording, arguments.json, stdout, stderr);
   } else {

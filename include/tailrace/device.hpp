@@ -21,13 +21,16 @@ namespace detail {
 class DeviceContext;
 }  // namespace detail
 
-/// A named output port of a device.
+/// An output of a device: a named port, or a channel given to Device::open_output().
 class Output {
  public:
   /// Waits for credit. With no channel on the port, the message is counted and discarded.
   void send(Message message) const;
   /// Whether a part with this header would pass the filter of some channel from the port.
   bool wants(const Header& header) const;
+  /// Ends the stream of an opened channel, without waiting and without losing what is queued.
+  /// Throws Error for a named port, which ends with its device.
+  void close() const;
 
  private:
   friend class Device;
@@ -35,6 +38,23 @@ class Output {
 
   detail::DeviceContext* context_;
   std::size_t port_;
+};
+
+/// A channel given to Device::open_input(). It stays open whether or not this handle is kept.
+class Input {
+ public:
+  /// As Receiver::close(). The handler is not called again; it may itself call this.
+  void close() const;
+  /// False once it has been closed, or its stream has ended.
+  bool is_open() const;
+
+ private:
+  friend class Device;
+  Input(detail::DeviceContext* context, std::uint64_t number)
+      : context_(context), number_(number) {}
+
+  detail::DeviceContext* context_;
+  std::uint64_t number_;
 };
 
 /// One step of a topology. Override produce() for a source, or on_message() for anything else.
@@ -107,6 +127,12 @@ class Device {
   /// The device's own node, from on_connect() on: its pool, for typed and growing payloads, and its
   /// domain, for further channels. Do not close it.
   Node& node();
+  /// Has the device's loop call `handler` for each message of a channel that the topology does not
+  /// know. It does not keep the device running: when the ports and produce() have ended, what is
+  /// queued is handled and it is closed. A sender's death is a warning.
+  Input open_input(Receiver receiver, std::function<void(Message)> handler);
+  /// Makes such a channel an output, which is counted in the report and delivered at the end.
+  Output open_output(Sender sender);
   /// Waits while the pool is full. Throws Error if the size is over the device's `memory`.
   Buffer allocate(std::size_t size);
   /// Sends on the port "out".

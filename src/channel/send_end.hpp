@@ -36,6 +36,7 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   }
   Result<> send(Message& message, Deadline deadline);
   bool wants(const Header& header);
+  Pattern pattern() const noexcept { return router_.pattern(); }
   /// The caller of a send() that ran out of time is now waiting in its own way.
   void note_turned_away() { polled_stall_.begin(); }
   /// An asynchronous send failed, and nobody took the message back.

@@ -24,9 +24,12 @@ auto fields(T& value) {
   } else if constexpr (std::is_same_v<Plain, PortPlan>) {
     auto& [a, b, c, d, e, f, g] = value;
     return std::tie(a, b, c, d, e, f, g);
-  } else if constexpr (std::is_same_v<Plain, Configured>) {
-    auto& [a, b, c, d, e, f] = value;
-    return std::tie(a, b, c, d, e, f);
+  } else if constexpr (std::is_same_v<Plain, Configured> || std::is_same_v<Plain, TapPlan>) {
+    auto& [a, b, c, d, e, f, g] = value;
+    return std::tie(a, b, c, d, e, f, g);
+  } else if constexpr (std::is_same_v<Plain, Filter>) {
+    auto& [a, b, c, d, e] = value;
+    return std::tie(a, b, c, d, e);
   } else if constexpr (std::is_same_v<Plain, Failed>) {
     auto& [a, b, c, d] = value;
     return std::tie(a, b, c, d);
@@ -34,7 +37,8 @@ auto fields(T& value) {
     auto& [a, b, c] = value;
     return std::tie(a, b, c);
   } else if constexpr (std::is_same_v<Plain, Setting> || std::is_same_v<Plain, PeerGone> ||
-                       std::is_same_v<Plain, Connected> || std::is_same_v<Plain, Usage>) {
+                       std::is_same_v<Plain, Connected> || std::is_same_v<Plain, Usage> ||
+                       std::is_same_v<Plain, Start>) {
     auto& [a, b] = value;
     return std::tie(a, b);
   } else {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 
@@ -17,6 +18,9 @@ class Counter {
  private:
   std::atomic<std::uint64_t> value_;
 };
+
+/// The most taps that a run has at once.
+inline constexpr std::uint32_t tap_limit = 16;
 
 /// What one replica has done, over all its restarts. The device writes it and the supervisor
 /// reads it, so it is still there after a crash.
@@ -54,6 +58,11 @@ struct Counters {
   Counter unacknowledged, highest_frame;
   /// When the replica first began to run, on the steady clock.
   Counter first_start_ns;
+
+  /// Messages that an ordered merger passed on after a higher frame.
+  Counter out_of_order;
+  /// Messages that a tap wanted and did not get, by TapPlan::slot. They are never reset.
+  std::array<Counter, tap_limit> tap_missed;
 };
 
 /// Counters in shared memory, all zero at first.

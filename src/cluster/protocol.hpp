@@ -30,7 +30,7 @@
 namespace tailrace::detail {
 
 /// A supervisor and a device program must agree on this. It covers Counters too.
-inline constexpr std::uint32_t line_version = 1;
+inline constexpr std::uint32_t line_version = 2;
 
 /// An option's value as text: "true", "12", "0.5" or a string's own characters.
 struct Setting {
@@ -76,6 +76,18 @@ struct Plan {
   std::vector<PortPlan> outputs;
 };
 
+/// What one `tailrace tap` wants of a port.
+struct TapPlan {
+  std::string port{};
+  std::string address{};   ///< Where the tap receives. No other tap of the run ever has it.
+  std::uint32_t slot = 0;  ///< Which of Counters::tap_missed is this tap's.
+  Filter filter{};
+  std::uint64_t count = 0;  ///< It wants no more samples than this.
+  /// Unless samples are whole, each payload becomes its size, in 8 bytes, and then its first bytes.
+  bool whole = false;
+  std::uint32_t first_bytes = 0;
+};
+
 // Orders.
 
 /// Comes with the descriptor of the replica's CounterPage.
@@ -86,6 +98,8 @@ struct Connect {};
 struct Start {
   /// What the nearest announcing devices upstream of the port "in" announced, in rising order.
   std::vector<std::uint32_t> sources;
+  /// By leaving one of its senders unread, the device may hold back another.
+  bool in_diamond = false;
 };
 /// A source stops producing. Other devices end when their inputs do, and ignore this.
 struct Drain {};
@@ -99,8 +113,12 @@ struct SetAside {
   MessageId message;
 };
 struct AskUsage {};
+/// All the taps that the replica is to serve from now on.
+struct SetTaps {
+  std::vector<TapPlan> taps;
+};
 
-using Order = std::variant<Configure, Connect, Start, Drain, PeerGone, SetAside, AskUsage>;
+using Order = std::variant<Configure, Connect, Start, Drain, PeerGone, SetAside, AskUsage, SetTaps>;
 
 // Answers.
 
@@ -112,6 +130,7 @@ struct Configured {
   bool produces = false;
   bool builds_frames = false;
   bool needs_sources = false;  ///< It builds frames, and has no list of sources of its own.
+  bool orders_frames = false;
 };
 struct Connected {
   bool announced = false;

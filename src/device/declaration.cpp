@@ -20,6 +20,7 @@ Configured Declaration::summary() const {
   configured.produces = produces;
   configured.builds_frames = frames.has_value();
   configured.needs_sources = frames && frames->sources.empty();
+  configured.orders_frames = order_timeout.has_value();
   return configured;
 }
 

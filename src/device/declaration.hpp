@@ -32,6 +32,7 @@ struct Declaration {
   std::vector<std::string> outputs{"out"};
   bool has_default_output = true;
   std::optional<FrameOptions> frames;
+  std::optional<std::chrono::nanoseconds> order_timeout;  ///< Set if "in" is merged by frame.
   std::optional<std::vector<std::uint32_t>> sources;
   bool produces = false;
 

@@ -42,6 +42,14 @@ bool Output::wants(const Header& header) const {
   return context_->session("wants()").wants(port_, header);
 }
 
+void Output::close() const { context_->session("close()").close_output(port_); }
+
+void Input::close() const { context_->session("close()").opened_inputs().close(number_); }
+
+bool Input::is_open() const {
+  return context_->session("is_open()").opened_inputs().is_open(number_);
+}
+
 Device::Device() : context_(&detail::DeviceContext::being_made()) {}
 
 void Device::on_message(Message message) { send(std::move(message)); }
@@ -120,6 +128,15 @@ void Device::announce(std::vector<std::uint32_t> sources) {
 
 Node& Device::node() { return context_->session("node()").node(); }
 
+Input Device::open_input(Receiver receiver, std::function<void(Message)> handler) {
+  detail::OpenedInputs& inputs = context_->session("open_input()").opened_inputs();
+  return {context_, inputs.open(std::move(receiver), std::move(handler))};
+}
+
+Output Device::open_output(Sender sender) {
+  return {context_, context_->session("open_output()").open_output(std::move(sender))};
+}
+
 Buffer Device::allocate(std::size_t size) { return context_->session("allocate()").allocate(size); }
 
 void Device::send(Message message) { context_->session("send()").send(0, message); }
@@ -143,6 +160,10 @@ namespace detail {
 
 Counters& counters_of(Device& device) {
   return DeviceContext::of(device).session("counters_of()").counters();
+}
+
+void order_by_frame(Device& device, std::chrono::nanoseconds timeout) {
+  DeviceContext::of(device).declaring("order_by_frame()").order_timeout = timeout;
 }
 
 bool may_see_repeats(Device& device) { return DeviceContext::of(device).plan.may_see_repeats; }

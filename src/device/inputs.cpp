@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "channel/node_core.hpp"
+#include "device/timing.hpp"
 
 namespace tailrace::detail {
 
@@ -32,18 +33,34 @@ Inputs::Inputs(const std::shared_ptr<NodeCore>& node, const Plan& plan, const De
   }
 }
 
-void Inputs::start(const std::vector<std::uint32_t>& announced) {
-  if (!declared_.frames || ports_.empty() || ports_.front().declared->port != "in") return;
+void Inputs::start(const Start& order) {
+  if (ports_.empty() || ports_.front().declared->port != "in") return;
+  Port& port = ports_.front();
+  if (declared_.order_timeout) {
+    port.ordered =
+        std::make_unique<OrderedInput>(*port.end, *declared_.order_timeout, order.in_diamond);
+  }
+  if (!declared_.frames) return;
   FrameOptions options = *declared_.frames;
-  if (options.sources.empty()) options.sources = announced;
+  if (options.sources.empty()) options.sources = order.sources;
   // Upstream may truly have no source, as with an empty file; then no part comes either.
   if (options.sources.empty()) options.sources = {0};
-  Port& port = ports_.front();
   port.frames = std::make_unique<FrameInput>(ChannelAccess::wrap(port.end), std::move(options),
                                              plan_.may_see_repeats);
 }
 
+void Inputs::wake_for(const std::shared_ptr<ReceiveEnd>& end) {
+  events_.watch(end->bell().descriptor());
+  others_.push_back(end);
+}
+
+void Inputs::forget(const std::shared_ptr<ReceiveEnd>& end) noexcept {
+  events_.unwatch(end->bell().descriptor());
+  std::erase(others_, end);
+}
+
 std::uint64_t Inputs::held() const noexcept {
+  if (!ports_.empty() && ports_.front().ordered) return ports_.front().ordered->at_risk();
   if (ports_.empty() || !ports_.front().frames || ports_.front().repeated) return 0;
   return ports_.front().frames->assembler().held_messages();
 }
@@ -52,6 +69,12 @@ Result<> Inputs::take(Port& port, Message& message, bool arm) {
   // A message is counted as at risk before it is taken: a crash in between must not hide a loss.
   const bool ready = port.end->ready(arm);
   if (ready && !port.repeated) counters_.in_hand.set(held() + 1);
+  if (port.ordered) {
+    Result<> stepped = port.ordered->step(message, arm);
+    const bool at_risk = !message.empty() && !MessageAccess::has_receipts(message);
+    counters_.in_hand.set(held() + (at_risk ? 1 : 0));
+    return stepped;
+  }
   std::uint64_t feed = 0;
   if (port.frames) {
     const bool due = port.frames->assembler().has_output() || port.frames->steering() ||
@@ -106,7 +129,12 @@ void Inputs::done() { counters_.in_hand.set(held()); }
 Inputs::Look Inputs::wait(Arrival& arrival) {
   const Clock::time_point start = Clock::now();
   Look found = Look::nothing;
-  const auto attempt = [&](bool arm) { return (found = look(arrival, arm)) != Look::nothing; };
+  const auto attempt = [&](bool arm) {
+    found = look(arrival, arm);
+    const auto is_ready = [&](const auto& end) { return end->ready(arm); };
+    if (found == Look::nothing && std::ranges::any_of(others_, is_ready)) found = Look::busy;
+    return found != Look::nothing;
+  };
   node_.collect_returns();
   if (!spinner_.spin(Deadline::never(), 1, [&] { return attempt(false); })) {
     while (!attempt(true)) {
@@ -117,13 +145,17 @@ Inputs::Look Inputs::wait(Arrival& arrival) {
         stall.before_sleep();
         wake = stall.before_sleep();  // As a long one, which wakes the next forwarder.
       }
-      const Port& first = ports_.front();
-      events_.wait(first.frames && !first.ended ? std::min(wake, first.frames->next_check())
-                                                : wake);
+      events_.wait(std::min(wake, next_check()));
     }
   }
-  counters_.idle_ns.add(std::chrono::nanoseconds(Clock::now() - start).count());
+  counters_.idle_ns.add(nanoseconds_since(start));
   return found;
+}
+
+Clock::time_point Inputs::next_check() const noexcept {
+  const Port& first = ports_.front();
+  if (first.ordered) return first.ordered->next_check();
+  return first.frames && !first.ended ? first.frames->next_check() : Clock::time_point::max();
 }
 
 /// Whether a sender is held back now. One that was, for a moment, is passed on as a moment's stall.
@@ -146,8 +178,8 @@ bool Inputs::upstream_stalled() {
 std::uint64_t Inputs::lowest_held_up() {
   std::uint64_t lowest = Stalls::no_frame;
   for (const Port& port : ports_) {
-    port.end->describe_feeds(feeds_);
-    for (const FeedState& feed : feeds_) {
+    port.end->describe_feeds(held_up_feeds_);
+    for (const FeedState& feed : held_up_feeds_) {
       if (feed.absent) return 0;
       if (feed.queued) lowest = std::min(lowest, feed.last_frame);
       if (feed.stall.active()) lowest = std::min(lowest, feed.stall.frame);

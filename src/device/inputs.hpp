@@ -7,6 +7,7 @@
 #include "cluster/counters.hpp"
 #include "device/declaration.hpp"
 #include "device/frame_input.hpp"
+#include "device/ordered_input.hpp"
 
 namespace tailrace::detail {
 
@@ -22,8 +23,12 @@ class Inputs {
   Inputs(const std::shared_ptr<NodeCore>& node, const Plan& plan, const Declaration& declared,
          Counters& counters);
 
-  /// Puts the frame builder, if there is one, on its port.
-  void start(const std::vector<std::uint32_t>& announced);
+  /// Puts the frame builder or the ordered merge, if there is one, on its port.
+  void start(const Start& order);
+
+  /// Has wait() give `busy` while an end that is no port is ready.
+  void wake_for(const std::shared_ptr<ReceiveEnd>& end);
+  void forget(const std::shared_ptr<ReceiveEnd>& end) noexcept;
 
   /// Throws Error if a sender is refused or the system runs out.
   Look look(Arrival& arrival, bool arm);
@@ -32,7 +37,8 @@ class Inputs {
   /// Waits for anything but `nothing`.
   Look wait(Arrival& arrival);
 
-  /// The lowest frame that may still be held up on its way here.
+  /// The lowest frame that may still be held up on its way here. For the node's Stalls, which may
+  /// call it on any thread.
   std::uint64_t lowest_held_up();
   bool empty() const noexcept { return ports_.empty(); }
   void close() noexcept;
@@ -42,6 +48,7 @@ class Inputs {
     const Declaration::Input* declared = nullptr;
     std::shared_ptr<ReceiveEnd> end;
     std::unique_ptr<FrameInput> frames;
+    std::unique_ptr<OrderedInput> ordered;
     bool repeated = true;  ///< Its senders would send everything again after a crash.
     bool ended = false;
     ReceiverStats counted;
@@ -52,6 +59,7 @@ class Inputs {
   Result<> take(Port& port, Message& message, bool arm);
   void count(Port& port);
   std::uint64_t held() const noexcept;
+  Clock::time_point next_check() const noexcept;
   bool upstream_stalled();
 
   NodeCore& node_;
@@ -59,10 +67,12 @@ class Inputs {
   const Declaration& declared_;
   Counters& counters_;
   std::vector<Port> ports_;
+  std::vector<std::shared_ptr<ReceiveEnd>> others_;
   std::size_t turn_ = 0;
   Spinner spinner_;
   os::EventSet events_;
   std::vector<FeedState> feeds_;
+  std::vector<FeedState> held_up_feeds_;  ///< Under the lock of the node's Stalls.
   std::uint64_t epochs_seen_ = 0;
 };
 

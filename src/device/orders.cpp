@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "channel/end.hpp"
+#include "device/taps.hpp"
 
 namespace tailrace::detail {
 
@@ -16,6 +17,19 @@ StandingOrders::StandingOrders(const std::shared_ptr<Engine>& engine, os::Fd lin
 void StandingOrders::apply_to(const std::shared_ptr<NodeCore>& node) {
   const std::lock_guard lock(mutex_);
   node_ = node;
+  tell_ports();
+}
+
+void StandingOrders::apply_to(Taps* taps) {
+  const std::lock_guard lock(mutex_);
+  taps_ = taps;
+  tell_taps();
+}
+
+void StandingOrders::give_up_at_drain(const std::shared_ptr<End>& end) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(unsupervised_, [](const auto& old) { return old.expired(); });
+  unsupervised_.push_back(end);
   tell_ports();
 }
 
@@ -35,12 +49,16 @@ void StandingOrders::obey(const Order& order) {
   if (std::holds_alternative<Drain>(order)) {
     draining_ = true;
     bell_.ring();
+    tell_ports();
   } else if (const auto* gone = std::get_if<PeerGone>(&order)) {
     gone_.push_back(*gone);
     tell_ports();
   } else if (const auto* aside = std::get_if<SetAside>(&order)) {
     set_aside_.insert(aside->message);
     any_set_aside_ = true;
+  } else if (const auto* set = std::get_if<SetTaps>(&order)) {
+    wanted_taps_ = set->taps;
+    tell_taps();
   } else if (std::holds_alternative<AskUsage>(order)) {
     const auto node = node_.lock();
     const NodeStats stats = node ? node->stats() : NodeStats{};
@@ -49,6 +67,7 @@ void StandingOrders::obey(const Order& order) {
 }
 
 void StandingOrders::lose_supervisor() {
+  obey(SetTaps{});
   obey(Drain{});
   const std::lock_guard lock(mutex_);
   orphaned_ = true;
@@ -75,6 +94,17 @@ void StandingOrders::tell_ports() {
     if (orphaned_) end->expect_no_restarts();
   }
   gone_.clear();
+  if (!draining_) return;
+  for (const auto& weak : std::exchange(unsupervised_, {})) {
+    if (const auto end = weak.lock()) end->expect_no_restarts();
+  }
+}
+
+void StandingOrders::tell_taps() {
+  if (taps_ == nullptr) return;
+  if (std::string fault = taps_->set(wanted_taps_); !fault.empty()) {
+    tether_->send(Warning{std::move(fault)});
+  }
 }
 
 }  // namespace tailrace::detail

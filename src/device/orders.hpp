@@ -13,6 +13,8 @@
 
 namespace tailrace::detail {
 
+class Taps;
+
 class StandingOrders {
  public:
   StandingOrders(const std::shared_ptr<Engine>& engine, os::Fd line);
@@ -24,6 +26,11 @@ class StandingOrders {
 
   /// The node's ports are all open: they are told of earlier orders, and of later ones.
   void apply_to(const std::shared_ptr<NodeCore>& node);
+  /// Likewise for the taps, until it is called with null.
+  void apply_to(Taps* taps);
+  /// For an end whose peers the supervisor does not know, and so never reports as gone: from the
+  /// drain on, it waits for none that is absent.
+  void give_up_at_drain(const std::shared_ptr<End>& end);
   /// Without its supervisor, the process exits once these counters have stood still for long.
   void exit_if_stuck(std::shared_ptr<const CounterPage> page);
 
@@ -38,6 +45,7 @@ class StandingOrders {
   void lose_supervisor();
   void check_progress();
   void tell_ports();
+  void tell_taps();
 
   const os::Bell bell_;
   std::atomic<bool> draining_{false};
@@ -45,7 +53,10 @@ class StandingOrders {
 
   std::mutex mutex_;
   std::weak_ptr<NodeCore> node_;
-  std::vector<PeerGone> gone_;  ///< Not yet told to the ports.
+  std::vector<PeerGone> gone_;                    ///< Not yet told to the ports.
+  std::vector<std::weak_ptr<End>> unsupervised_;  ///< Not yet told of a drain.
+  Taps* taps_ = nullptr;
+  std::vector<TapPlan> wanted_taps_;
   std::set<MessageId> set_aside_;
   bool orphaned_ = false;
   std::shared_ptr<const CounterPage> page_;

@@ -26,6 +26,9 @@ struct Counters;
 /// This replica's counters. Not in a constructor.
 Counters& counters_of(Device& device);
 
+/// Puts an OrderedInput on the port "in". Only in a constructor.
+void order_by_frame(Device& device, std::chrono::nanoseconds timeout);
+
 /// Whether a message may arrive twice, because of a crash on an at-least-once channel upstream or
 /// the restart of a sender.
 bool may_see_repeats(Device& device);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/timing.hpp"
 #include "message/access.hpp"
 #include "os/kill_point.hpp"
 
@@ -17,30 +18,7 @@ NodeOptions node_options(const Plan& plan) {
   return options;
 }
 
-std::uint64_t nanoseconds_since(Clock::time_point start) {
-  return std::chrono::nanoseconds(Clock::now() - start).count();
-}
-
 }  // namespace
-
-/// Times a wait for credit or memory. A crash meanwhile is not the fault of the message in hand.
-class Session::Blocked {
- public:
-  explicit Blocked(Counters& counters) : counters_(counters), handling_(counters.handling.get()) {
-    counters_.handling.set(0);
-  }
-  Blocked(const Blocked&) = delete;
-  Blocked& operator=(const Blocked&) = delete;
-  ~Blocked() {
-    counters_.blocked_ns.add(nanoseconds_since(start_));
-    counters_.handling.set(handling_);
-  }
-
- private:
-  Counters& counters_;
-  const std::uint64_t handling_;
-  const Clock::time_point start_ = Clock::now();
-};
 
 Session::Session(DeviceContext& context, StandingOrders& orders,
                  const std::shared_ptr<Engine>& engine, Counters& counters)
@@ -52,6 +30,9 @@ Session::Session(DeviceContext& context, StandingOrders& orders,
       node_(std::make_shared<NodeCore>(node_options(context.plan), engine, Holding::on_demand)),
       inputs_(node_, context.plan, context.declared, counters),
       outputs_(context.declared.outputs.size()),
+      opened_inputs_(inputs_, orders, counters),
+      opened_outputs_(outputs_.size(), orders, counters),
+      taps_(node_options(context.plan), context.declared.outputs, engine, counters),
       owed_messages_(counters.unacknowledged.get()) {
   if (counters.highest_frame.get() != 0 || owed_messages_ != 0) {
     owed_through_ = counters.highest_frame.get();
@@ -80,10 +61,12 @@ Session::Session(DeviceContext& context, StandingOrders& orders,
   if (!inputs_.empty()) node_->stalls().set_upstream([this] { return inputs_.lowest_held_up(); });
   drain_events_.watch(orders_.bell().descriptor());
   orders_.apply_to(node_);
+  orders_.apply_to(&taps_);
   context_.connected = this;
 }
 
 Session::~Session() {
+  orders_.apply_to(nullptr);
   abort();
   node_->stalls().set_upstream({});
   context_.connected = nullptr;
@@ -93,7 +76,7 @@ void Session::start(const Start& order) {
   if (counters_.first_start_ns.get() == 0) {
     counters_.first_start_ns.set(nanoseconds_since(Clock::time_point{}));
   }
-  inputs_.start(order.sources);
+  inputs_.start(order);
   for (const Outlet& outlet : outputs_) {
     // A restarted device goes on at once: a push channel needs only one of its receivers.
     if (outlet.end && !context_.plan.restarted) {
@@ -112,11 +95,12 @@ void Session::run(Device& device) {
       producing_ = false;
     }
     restarting_.reset();
+    const bool served = opened_inputs_.serve();
     if (produces && inputs_.empty()) continue;
     Inputs::Look found = inputs_.look(arrival, false);
-    if (found == Inputs::Look::nothing && !produces) found = inputs_.wait(arrival);
+    if (found == Inputs::Look::nothing && !produces && !served) found = inputs_.wait(arrival);
     if (found == Inputs::Look::arrived) handle(arrival);
-    if (found == Inputs::Look::ended && !produces) return;
+    if (found == Inputs::Look::ended && !produces) return opened_inputs_.finish();
   }
 }
 
@@ -167,9 +151,15 @@ void Session::send(std::size_t port, Message& message) {
     throw Error("send() can only be called from produce(), a message's handler or on_drain()");
   }
   if (message.empty()) throw Error("a message has no parts; was it sent already?");
+  if (port >= outputs_.size()) {
+    opened_outputs_.send(port, message);
+    return count_copies();
+  }
+  taps_.sample(port, message);
   Outlet& outlet = outputs_[port];
   if (!outlet.end) return counters_.unconnected.add();
   cover(message, outlet);
+  if (outlet.end->send_express(message)) return count(outlet);
   Result<> sent = outlet.end->send(message, Deadline::immediate());
   if (sent.status() == Status::would_block) {
     const Blocked blocked(counters_);
@@ -191,8 +181,22 @@ void Session::count(Outlet& outlet) {
            stats.filtered;
   };
   if (!outlet.at_least_once) counters_.entrusted.add(entrusted(now) - entrusted(before));
+  count_copies();
+}
+
+void Session::count_copies() {
   const std::uint64_t copied = node_->bytes_copied();
   counters_.bytes_copied.add(copied - std::exchange(copied_counted_, copied));
+}
+
+std::size_t Session::open_output(Sender sender) {
+  if (finished_) throw Error("open_output() cannot be called once the outputs are closed");
+  return opened_outputs_.open(std::move(sender));
+}
+
+void Session::close_output(std::size_t port) {
+  if (port < outputs_.size()) throw Error("only an output from open_output() can be closed");
+  opened_outputs_.close(port);
 }
 
 Buffer Session::allocate(std::size_t size) {
@@ -220,7 +224,9 @@ void Session::finish() {
   finished_ = true;
   restarting_.reset();
   const Blocked blocked(counters_);
+  opened_inputs_.hang_up();
   // All ports end first, or a device downstream could wait on one while this waits on another.
+  opened_outputs_.begin_ending();
   for (const Outlet& outlet : outputs_) {
     if (outlet.end) outlet.end->begin_ending();
   }
@@ -229,12 +235,15 @@ void Session::finish() {
     outlet.end->finish(Deadline::never()).value();
     count(outlet);
   }
+  opened_outputs_.finish();
 }
 
 void Session::abort() noexcept {
   resume_point_->freeze();
   inputs_.close();
+  opened_inputs_.hang_up();
   node_->close(false);
+  opened_outputs_.hang_up();
   for (Outlet& outlet : outputs_) {
     // What an at-least-once channel still held will come again from upstream.
     if (outlet.end && !outlet.at_least_once) count(outlet);

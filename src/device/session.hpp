@@ -5,8 +5,11 @@
 
 #include "channel/send_end.hpp"
 #include "device/inputs.hpp"
+#include "device/opened_inputs.hpp"
+#include "device/opened_outputs.hpp"
 #include "device/orders.hpp"
 #include "device/resume_point.hpp"
+#include "device/taps.hpp"
 
 namespace tailrace::detail {
 
@@ -29,8 +32,13 @@ class Session {
 
   void send(std::size_t port, Message& message);
   bool wants(std::size_t port, const Header& header) const {
+    if (port >= outputs_.size()) return opened_outputs_.wants(port, header);
     return outputs_[port].end && outputs_[port].end->wants(header);
   }
+  /// Returns a port number that follows those of the named ports.
+  std::size_t open_output(Sender sender);
+  void close_output(std::size_t port);
+  OpenedInputs& opened_inputs() noexcept { return opened_inputs_; }
   Buffer allocate(std::size_t size);
   bool wait_until(Deadline time);
   void warn(const std::string& text) { orders_.tether().send(Warning{text}); }
@@ -46,11 +54,11 @@ class Session {
     std::uint64_t copies = 1;  ///< How many receivers get each message.
     SenderStats counted;
   };
-  class Blocked;
 
   void handle(Inputs::Arrival& arrival);
   void cover(Message& message, const Outlet& outlet);
   void count(Outlet& outlet);
+  void count_copies();
   void note_produced(std::uint64_t frame);
   /// A drain must not stop a restarted source before it has made up for its crash.
   bool draining() const noexcept { return orders_.draining() && !owed_through_; }
@@ -64,6 +72,9 @@ class Session {
   Node handle_ = ChannelAccess::wrap(node_);
   Inputs inputs_;
   std::vector<Outlet> outputs_;
+  OpenedInputs opened_inputs_;
+  OpenedOutputs opened_outputs_;
+  Taps taps_;
   os::EventSet drain_events_;
   /// Those of the message being handled. Whatever is sent meanwhile carries them.
   Receipts receipts_;

@@ -59,6 +59,7 @@ Totals add_up(const Topology& topology, const Replicas& replicas) {
     totals.restarts += replica.restarts();
     totals.late_parts += counters.late_parts.get();
     totals.unexpected_parts += counters.unexpected_parts.get();
+    totals.out_of_order += counters.out_of_order.get();
     totals.unconnected += counters.unconnected.get();
     if (!fed[replica.device()]) totals.bytes_produced += counters.bytes_out.get();
   }

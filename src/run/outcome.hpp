@@ -16,6 +16,7 @@ struct Totals {
   std::uint64_t restarts = 0;
   std::uint64_t late_parts = 0;
   std::uint64_t unexpected_parts = 0;
+  std::uint64_t out_of_order = 0;
   std::uint64_t unconnected = 0;
   std::uint64_t bytes_produced = 0;  ///< By the devices that no channel leads to.
 };

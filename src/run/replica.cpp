@@ -42,6 +42,7 @@ void Replica::launch(const os::EventSet& events, std::uint64_t tag,
   due_ = Deadline(spec_.start_timeout).time();
   line_->send(detail::Configure{plan_}, page_.descriptor().get());
   for (const detail::Order& order : standing_orders_) line_->send(order);
+  if (!taps_.taps.empty()) line_->send(taps_);
 }
 
 void Replica::connect() {
@@ -49,9 +50,9 @@ void Replica::connect() {
   line_->send(detail::Connect{});
 }
 
-void Replica::start(const std::vector<std::uint32_t>& sources) {
+void Replica::start(const detail::Start& order) {
   step(Stage::connected, Stage::starting);
-  line_->send(detail::Start{sources});
+  line_->send(order);
 }
 
 void Replica::tell(const detail::Order& order) {
@@ -59,6 +60,16 @@ void Replica::tell(const detail::Order& order) {
   draining_ = draining_ || std::holds_alternative<detail::Drain>(order);
   standing_orders_.push_back(order);
   if (line_) line_->send(order);
+}
+
+void Replica::add_tap(const detail::TapPlan& tap) {
+  taps_.taps.push_back(tap);
+  if (line_) line_->send(taps_);
+}
+
+void Replica::remove_tap(std::uint32_t slot) {
+  std::erase_if(taps_.taps, [&](const detail::TapPlan& tap) { return tap.slot == slot; });
+  if (line_) line_->send(taps_);
 }
 
 void Replica::ask_usage() {
@@ -75,8 +86,9 @@ std::optional<detail::Answer> Replica::receive() {
   line_->flush();
   std::optional<detail::Answer> answer = line_->receive_answer();
   if (!answer) return std::nullopt;
-  if (std::holds_alternative<detail::Configured>(*answer)) {
+  if (const auto* configured = std::get_if<detail::Configured>(&*answer)) {
     step(Stage::configuring, Stage::configured);
+    outputs_ = configured->outputs;
   } else if (std::holds_alternative<detail::Connected>(*answer)) {
     step(Stage::connecting, Stage::connected);
     plan_.restarted = true;

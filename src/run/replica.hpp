@@ -57,9 +57,12 @@ class Replica {
   void launch(const os::EventSet& events, std::uint64_t tag,
               std::shared_ptr<const os::Bell> thread_ended);
   void connect();
-  void start(const std::vector<std::uint32_t>& sources);
+  void start(const detail::Start& order);
   /// Sends an order to this life, and to every later one.
   void tell(const detail::Order& order);
+  /// A tap is served by this life and by later ones, until it is removed.
+  void add_tap(const detail::TapPlan& tap);
+  void remove_tap(std::uint32_t slot);
   /// Asks for fresh usage(), unless the last question is still unanswered.
   void ask_usage();
   /// Sends what is queued, and returns the next answer. Throws Error if it breaks the protocol.
@@ -75,6 +78,8 @@ class Replica {
   void end(Stage last) noexcept { stage_ = last; }
 
   const detail::Counters& counters() const noexcept { return page_.counters(); }
+  /// Its output ports, once it has been configured.
+  const std::vector<std::string>& outputs() const noexcept { return outputs_; }
   const detail::Usage& usage() const noexcept { return usage_; }
   bool owes_usage() const noexcept { return life_.owes_usage; }
   std::uint32_t restarts() const noexcept { return policy_.restarts(); }
@@ -105,6 +110,8 @@ class Replica {
   detail::CounterPage page_;
   RestartPolicy policy_;
   std::vector<detail::Order> standing_orders_;
+  detail::SetTaps taps_;
+  std::vector<std::string> outputs_;
   bool draining_ = false;
   Stage stage_ = Stage::waiting;
   Clock::time_point due_{};

@@ -34,6 +34,7 @@ Json device_entry(const Replica& replica, const std::string& host) {
       {"frames_incomplete", counters.frames_incomplete.get()},
       {"late_parts", counters.late_parts.get()},
       {"unexpected_parts", counters.unexpected_parts.get()},
+      {"out_of_order", counters.out_of_order.get()},
       {"recorded_complete", counters.recorded_complete.get()},
       {"recorded_incomplete", counters.recorded_incomplete.get()},
       {"busy_ns", replica.busy().count()},

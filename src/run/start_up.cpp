@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "run/diamond.hpp"
 #include "run/validation.hpp"
 
 namespace tailrace::runner {
@@ -10,7 +11,8 @@ StartUp::StartUp(const Topology& topology, Replicas& replicas, Mistakes& mistake
     : topology_(topology),
       replicas_(replicas),
       mistakes_(mistakes),
-      declarations_(topology.devices.size()) {}
+      declarations_(topology.devices.size()),
+      selective_(topology.devices.size()) {}
 
 bool StartUp::hear(const Replica& replica, const detail::Answer& answer) {
   if (started()) return false;
@@ -18,6 +20,7 @@ bool StartUp::hear(const Replica& replica, const detail::Answer& answer) {
   if (const auto* declared = std::get_if<detail::Configured>(&answer)) {
     declaration.produces = declared->produces;
     declaration.needs_sources = declared->needs_sources;
+    selective_[replica.device()] = declared->builds_frames || declared->orders_frames;
     // The stock devices were checked as the topology was loaded.
     if (!configured() && replica.spec().stock == nullptr) {
       check_declared(topology_, replica.device(), *declared, mistakes_);
@@ -48,14 +51,15 @@ bool StartUp::advance() {
   }
   if (allowed_ == Stage::connecting && all_reached(Stage::connected)) {
     for (std::size_t device = 0; device < topology_.devices.size(); ++device) {
-      sources_.push_back(sources_for(topology_, device, declarations_, mistakes_));
+      starts_.push_back({sources_for(topology_, device, declarations_, mistakes_),
+                         selective_[device] && is_in_diamond(topology_, device, selective_)});
     }
     if (mistakes_.any()) return false;
     allowed_ = Stage::starting;
   }
   for (Replica& replica : replicas_) {
     if (replica.stage() == Stage::configured && configured()) replica.connect();
-    if (replica.stage() == Stage::connected && started()) replica.start(sources_[replica.device()]);
+    if (replica.stage() == Stage::connected && started()) replica.start(starts_[replica.device()]);
   }
   return true;
 }

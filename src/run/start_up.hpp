@@ -33,7 +33,8 @@ class StartUp {
   Mistakes& mistakes_;
   Stage allowed_ = Stage::configuring;
   std::vector<Declaration> declarations_;
-  std::vector<std::vector<std::uint32_t>> sources_;
+  std::vector<bool> selective_;  ///< As is_in_diamond() takes it.
+  std::vector<detail::Start> starts_;
 };
 
 }  // namespace tailrace::runner

@@ -66,6 +66,7 @@ std::string summary(const Outcome& outcome) {
   };
   mention("late parts", totals.late_parts);
   mention("parts from unexpected sources", totals.unexpected_parts);
+  mention("merged out of order", totals.out_of_order);
   mention("discarded at ports with no channel", totals.unconnected);
   for (const Poison& poison : outcome.set_aside) text += describe(outcome.topology, poison) + "\n";
   const Replica& bottleneck = outcome.bottleneck();

@@ -13,6 +13,7 @@ namespace {
 constexpr std::uint64_t signal_tag = ~std::uint64_t{0};
 constexpr std::uint64_t thread_tag = signal_tag - 1;
 constexpr std::uint64_t status_tag = signal_tag - 2;
+constexpr std::uint64_t tap_tag = signal_tag - 3;
 
 /// So that a talkative device cannot keep the supervisor from the others.
 constexpr int answers_a_turn = 64;
@@ -41,6 +42,7 @@ Supervisor::Supervisor(const Topology& topology, const Placement& placement,
       holder_(detail::Holder::create(os::DomainDirectory(placement.domain),
                                      std::make_shared<detail::Engine>(),
                                      detail::Holding::everything)),
+      taps_(placement.domain, replicas_, events_, tap_tag),
       start_up_(topology, replicas_, mistakes_),
       shutdown_(replicas_, console_, drain_timeout),
       progress_line_(topology, replicas_, placement.domain, console_) {
@@ -98,6 +100,7 @@ Clock::time_point Supervisor::act() {
   }
   if (!shutdown_.dismissing() && !start_up_.advance()) shutdown_.cancel();
   if (start_up_.configured() || shutdown_.dismissing()) console_.show(mistakes_);
+  taps_.tick(start_up_.configured());
   return std::min({next, shutdown_.tick(), status_.tick(), progress_line_.tick()});
 }
 
@@ -114,6 +117,8 @@ void Supervisor::wait(Clock::time_point until) {
       deaths = true;
     } else if (tag == status_tag) {
       status_.accept();
+    } else if (tag == tap_tag) {
+      taps_.listen();
     } else {
       readable_.insert(tag);
     }

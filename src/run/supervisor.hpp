@@ -11,6 +11,7 @@
 #include "run/shutdown.hpp"
 #include "run/start_up.hpp"
 #include "run/status_server.hpp"
+#include "run/tap_server.hpp"
 
 namespace tailrace::runner {
 
@@ -48,6 +49,7 @@ class Supervisor {
   Replicas replicas_;
   StatusServer status_;
   std::shared_ptr<detail::Holder> holder_;
+  TapServer taps_;
   StartUp start_up_;
   Shutdown shutdown_;
   ProgressLine progress_line_;

@@ -11,6 +11,7 @@ detail::DeviceType decompress_type();
 detail::DeviceType file_sink_type();
 detail::DeviceType file_source_type();
 detail::DeviceType generator_type();
+detail::DeviceType merger_type();
 detail::DeviceType relay_type();
 detail::DeviceType replay_type();
 

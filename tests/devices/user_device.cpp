@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <fstream>
+#include <optional>
 #include <tailrace/tailrace.hpp>
 
 namespace {
@@ -139,6 +140,83 @@ struct Apply : tailrace::Device {
   tailrace::persistent::Snapshot gains;
 };
 
+/// Sends one frame after another, each once the file "NAME-FRAME" exists, and ends at "NAME-end".
+struct Steps : tailrace::Device {
+  bool produce() override {
+    const bool over = next == frames.size();
+    const std::string gate = name() + "-" + (over ? "end" : std::to_string(frames[next]));
+    if (!std::filesystem::exists(gate)) return wait_until(2ms);
+    if (!over) send({{.source = 99, .frame = frames[next++]}, allocate(200)});
+    return !over;
+  }
+
+  std::vector<std::uint64_t> frames = option("frames", std::vector<std::uint64_t>{});
+  std::size_t next = 0;
+};
+
+/// A sink that writes down each message's frame, and whether it could be written to.
+struct Note : tailrace::Device {
+  Note() { no_output(); }
+  void on_connect() override { log.open(name() + ".log"); }
+  void on_message(Message message) override {
+    log << message[0].header.frame << (message[0].payload.writable() ? " w\n" : " r\n")
+        << std::flush;
+  }
+
+  std::ofstream log;
+};
+
+/// A relay that also forwards a channel of its own, which it closes after `limit` messages.
+struct Listen : tailrace::Device {
+  void on_connect() override {
+    side = open_input(node().pull("local://side"), [this](Message message) {
+      if (++heard == limit) side->close();
+      send(std::move(message));
+    });
+  }
+  void on_message(Message message) override {
+    if (!side->is_open()) std::ofstream("side-closed") << heard;
+    send(std::move(message));
+  }
+  void on_drain() override {
+    if (side->is_open() || open_input(node().pull("local://late"), [](Message) {}).is_open()) {
+      throw std::runtime_error("an input outlived the loop");
+    }
+  }
+
+  std::uint64_t limit = option<std::uint64_t>("limit", UINT64_MAX);
+  std::uint64_t heard = 0;
+  std::optional<tailrace::Input> side;
+};
+
+/// Sends `frames` frames on a channel of its own, and `then` does as it is told.
+struct Talk : tailrace::Device {
+  bool produce() override {
+    if (!side) {
+      tailrace::Sender sender = publishes ? node().publish(address) : node().push(address);
+      sender.wait_for_receivers(receivers).value();
+      side = open_output(std::move(sender));
+    }
+    if (frame < frames) {
+      side->send({{.source = 7, .frame = frame++}, allocate(1000)});
+      return true;
+    }
+    if (then != "end") side->close();
+    if (then == "send") side->send({{}, {}});
+    if (then == "close-port") port.close();
+    return then == "idle" && wait_until(tailrace::Deadline::never());
+  }
+
+  std::uint64_t frames = option<std::uint64_t>("frames");
+  std::string address = option("address", "local://side");
+  bool publishes = option("publish", false);
+  std::size_t receivers = option<std::size_t>("receivers", 1);
+  std::string then = choice_option("then", {"end", "idle", "send", "close-port"}, "end");
+  tailrace::Output port = output("out");
+  std::optional<tailrace::Output> side;
+  std::uint64_t frame = 0;
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -152,5 +230,9 @@ int main(int argc, char** argv) {
   if (kind == "locate") return tailrace::run<Locate>(argc, argv);
   if (kind == "calibrate") return tailrace::run<Calibrate>(argc, argv);
   if (kind == "apply") return tailrace::run<Apply>(argc, argv);
+  if (kind == "steps") return tailrace::run<Steps>(argc, argv);
+  if (kind == "note") return tailrace::run<Note>(argc, argv);
+  if (kind == "listen") return tailrace::run<Listen>(argc, argv);
+  if (kind == "talk") return tailrace::run<Talk>(argc, argv);
   return 64;
 }

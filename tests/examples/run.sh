@@ -25,3 +25,22 @@ expect "$output" "frame 0: 24576 bytes" "frame 1: 16384 bytes, lacks 2" "frame 2
 
 output=$(tailrace run "$2/devices/trigger.toml")
 expect "$output" "kept: 10 messages of 3 parts" "rejected: 90 messages of 3 parts"
+
+output=$(tailrace run "$2/devices/pedestals.toml")
+expect "$output" "3 pedestals, 12288 bytes"
+
+for threads in "" --threads; do
+  tailrace run "$2/devices/merge.toml" $threads --report "$TAILRACE_DIR/report.json" >/dev/null
+  output=$(grep -E 'messages_in|out_of_order' "$TAILRACE_DIR/report.json" | tr -d ' ,' | paste -s)
+  expect "$output" "$(printf '"messages_in":%s\t"out_of_order":0\n' 0 0 0 600 600 | paste -s)"
+
+  timeout 60 tailrace run "$2/devices/live.toml" $threads --domain live >/dev/null &
+  run=$!
+  until tailrace status --domain live 2>/dev/null | grep -q 'builder *running'; do kill -0 $run; done
+  lines=$(tailrace tap builder --every 10 --count 3 --hex 8) || true
+  tailrace tap board --source 2 --count 5 --record "$TAILRACE_DIR/sample$threads.tlr" || true
+  kill -INT $run
+  wait $run
+  expect "$(grep -cE '^builder  frame [0-9]*0  source 0-3  4 parts  16384 bytes  [0-9a-f]{16}$' <<<"$lines")" 3
+  expect "$(tailrace extract "$TAILRACE_DIR/sample$threads.tlr" --source 2 | wc -c)" 20480
+done
