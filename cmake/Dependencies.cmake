@@ -1,10 +1,12 @@
 find_package(Threads REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
+find_package(OpenSSL 3 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(zstd REQUIRED IMPORTED_TARGET libzstd)
 pkg_check_modules(lz4 REQUIRED IMPORTED_TARGET liblz4)
-# Only its headers: the library is loaded when it is first needed.
+# Only their headers: the libraries are loaded when they are first needed.
 pkg_check_modules(hwloc REQUIRED hwloc>=2.5)
+find_path(ucx_include ucp/api/ucp.h REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)

@@ -21,11 +21,11 @@ cmake_policy(VERSION 3.25)
 string(REPLACE "," ";" layers "${LAYERS}")
 
 # The layer that each public header belongs to.
-set(public_os error deadline)
+set(public_os rail error deadline)
 set(public_memory buffer)
 set(public_message header message filter compression)
 set(public_progress future detail/promise)
-set(public_link channel rail)
+set(public_link channel network)
 set(public_channel node async)
 set(public_data type_id typed array pmr serialiser flatbuffers growing_buffer region persistent)
 set(public_device device frame_builder options tailrace)

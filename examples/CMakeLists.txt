@@ -1,4 +1,4 @@
-tailrace_sources(examples library devices data)
+tailrace_sources(examples library devices data rails)
 
 # Runs a schema compiler whose last argument is to be an output folder, and leaves what it makes in
 # generated/. It runs while configuring, since clang-tidy needs the headers and builds nothing.

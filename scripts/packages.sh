@@ -2,7 +2,7 @@
 # The Debian 12 packages that each command of ./dev needs, and their installation.
 
 library_packages=(cmake ninja-build pkg-config libfmt-dev nlohmann-json3-dev libzstd-dev liblz4-dev
-  libxxhash-dev libtomlplusplus-dev libcli11-dev libhwloc-dev)
+  libxxhash-dev libtomlplusplus-dev libcli11-dev libhwloc-dev libssl-dev libucx-dev)
 clang_packages=(clang-19 libclang-rt-19-dev)
 example_packages=(libflatbuffers-dev flatbuffers-compiler libprotobuf-dev protobuf-compiler)
 test_library_packages=(libgtest-dev libgmock-dev librapidcheck-dev "${example_packages[@]}")
@@ -10,7 +10,8 @@ peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceory
   libzmq3-dev)
 
 build_packages=(g++ ccache "${library_packages[@]}")
-test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux)
+test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux
+  iproute2 nftables mount)
 bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin mpich iceoryx)
 fuzz_packages=("${build_packages[@]}" "${clang_packages[@]}")
 format_packages=(clang-format-19)

@@ -54,6 +54,7 @@ add_dependencies(test_run tailrace_cli user_device)
 set_property(SOURCE run/harness.cpp PROPERTY COMPILE_DEFINITIONS
   TAILRACE_PROGRAM="$<TARGET_FILE:tailrace_cli>" USER_DEVICE="$<TARGET_FILE:user_device>")
 add_subdirectory(chaos)
+add_subdirectory(hosts)
 add_subdirectory(model)
 if(NOT TAILRACE_BRIEF)
   add_subdirectory(examples)

@@ -4,6 +4,7 @@
 // and threads and processes that can be waited for.
 
 #include <gmock/gmock.h>
+#include <netinet/in.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -235,13 +236,55 @@ class Sandbox : public testing::Test {
   Deadline first_deadline_{ample};
 };
 
+/// A port of the loopback interface that this process may listen on, and no other will be given.
+class Port {
+ public:
+  Port() {
+    const int on = 1;
+    sockaddr_in address{AF_INET, 0, {htonl(INADDR_LOOPBACK)}, {}};
+    socklen_t size = sizeof address;
+    auto* const plain = reinterpret_cast<sockaddr*>(&address);
+    if (::bind(socket_, plain, size) != 0 || ::getsockname(socket_, plain, &size) != 0)
+      throw Error("cannot find a free port");
+    ::setsockopt(socket_, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+    number_ = ntohs(address.sin_port);
+  }
+  Port(const Port&) = delete;
+  Port& operator=(const Port&) = delete;
+  ~Port() { ::close(socket_); }
+
+  std::uint16_t number() const { return number_; }
+  std::string place() const { return "127.0.0.1:" + std::to_string(number_); }
+
+ private:
+  int socket_ = ::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  std::uint16_t number_ = 0;
+};
+
 /// For what must hold over every kind of link. The parameter is an address's scheme.
 class OverEveryLink : public Sandbox, public testing::WithParamInterface<std::string> {
  public:
   static auto schemes() { return testing::Values("inproc", "local"); }
+  static auto schemes_with_network() { return testing::Values("inproc", "local", "tcp", "ucx"); }
   static std::string label(const testing::TestParamInfo<std::string>& info) { return info.param; }
 
-  static std::string address(const std::string& name = "data") { return GetParam() + "://" + name; }
+  /// There payloads move, and news of one end reaches the other a little after the call.
+  static bool over_network() { return GetParam() != "inproc" && GetParam() != "local"; }
+  /// Whether the condition holds at once on one host, or soon over a network.
+  template <class Condition>
+  [[nodiscard]] static bool soon(Condition condition) {
+    return over_network() ? eventually(condition) : condition();
+  }
+  /// Whether the sender knows that all but `count` of its messages have been taken.
+  [[nodiscard]] static bool has_queued(const Sender& out, std::uint64_t count) {
+    return soon([&] { return out.stats().queued == count; });
+  }
+  std::string address(const std::string& name = "data") const {
+    return GetParam() + "://" + (over_network() ? port_.place() + "/" : "") + name;
+  }
+
+ private:
+  Port port_;
 };
 
 }  // namespace test

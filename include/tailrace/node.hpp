@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <tailrace/channel.hpp>
+#include <tailrace/network.hpp>
 
 namespace tailrace {
 
@@ -31,6 +32,7 @@ struct NodeOptions {
   std::chrono::nanoseconds spin = std::chrono::microseconds(50);
   /// Holds the domains' sockets. Empty means $TAILRACE_DIR, or else /tmp/tailrace-UID.
   std::string directory{};
+  NetworkOptions network{};
 };
 
 struct NodeStats {
@@ -42,9 +44,11 @@ struct NodeStats {
 
 /// A process's membership of a domain: a pool, and the channels opened on it. Thread-safe.
 ///
-/// An address is "local://NAME", between processes of one host, or "inproc://NAME", between
-/// threads. A channel may have any number of ends on either side, opened in any order. Opening one
-/// throws Error if the address is malformed, or if a living end disagrees about the channel.
+/// An address is "local://NAME", between processes of one host; "inproc://NAME", between threads;
+/// or "tcp://HOST:PORT/NAME" or "ucx://HOST:PORT/NAME", between hosts. A channel may have any
+/// number of ends on either side, opened in any order. Opening one throws Error if the address is
+/// malformed, or if a living end disagrees about the channel; over a network a later call may say
+/// that instead.
 class Node {
  public:
   explicit Node(const NodeOptions& options = {});
@@ -79,8 +83,9 @@ class Node {
   Receiver pull_by_frame(std::string_view address, std::uint32_t index, std::uint32_t receivers,
                          const ReceiverOptions& options = {});
 
-  /// Closes every channel as its destructor would, and never waits for a peer. Blocked calls
-  /// return Status::closed. Buffers stay valid.
+  /// Closes every channel as its destructor would. It waits for no peer on this host, and for those
+  /// on others no longer than `network.linger`. Blocked calls return Status::closed. Buffers stay
+  /// valid.
   void close() noexcept;
 
   NodeStats stats() const;

@@ -54,6 +54,13 @@ void End::join(EndInfo info, const std::weak_ptr<End>& self) {
   if (!closed_) rendezvous_.push_back(rendezvous);
 }
 
+void End::retire() noexcept {
+  std::unique_lock lock(lock_);
+  const auto all = rendezvous_;
+  lock.unlock();
+  for (const auto& rendezvous : all) rendezvous->retire();
+}
+
 void End::leave() noexcept {
   std::unique_lock lock(lock_);
   closed_ = true;

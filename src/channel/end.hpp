@@ -54,6 +54,8 @@ class End {
   /// Fills in the bell and the way to complain, and makes the end findable.
   void join(EndInfo info, const std::weak_ptr<End>& self);
   void leave() noexcept;
+  /// Before leave(), for a sender that is ending its stream.
+  void retire() noexcept;
 
   /// Call, locked, after anything that may have used readiness up.
   void update_descriptor() {

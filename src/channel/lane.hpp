@@ -80,6 +80,8 @@ class Lane {
         outlets_.size() == 1 && backlog_.empty() && !at_least_once_ && sieve_.passes_all();
     return plain ? outlets_[0]->link.get() : nullptr;
   }
+  /// After a `ready` offer: where put() will send it, if anywhere.
+  OutLink* chosen() const noexcept { return chosen_ == nullptr ? nullptr : chosen_->link.get(); }
   bool empty() const noexcept { return outlets_.empty(); }
   bool expects(const std::string& name) const { return expected_.contains(name); }
   bool supervised() const noexcept { return supervised_; }

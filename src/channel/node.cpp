@@ -13,11 +13,15 @@ using detail::ChannelAccess;
 using detail::ChannelShape;
 using detail::Pattern;
 
-const std::shared_ptr<detail::NodeCore>& usable(const std::shared_ptr<detail::NodeCore>& core) {
+void check_usable(const std::shared_ptr<detail::NodeCore>& core) {
   if (!core) throw Error("this node has been moved from");
   if (core->inherited()) {
     throw Error("this node belongs to the parent process: make a new one after fork()");
   }
+}
+
+std::shared_ptr<detail::NodeCore> usable(std::shared_ptr<detail::NodeCore> core) {
+  check_usable(core);
   return core;
 }
 
@@ -68,7 +72,8 @@ Result<Buffer> allocate_from_pool(detail::NodeCore& core, std::size_t size, Dead
 }  // namespace
 
 const std::shared_ptr<detail::NodeCore>& detail::ChannelAccess::core(const Node& node) {
-  return usable(node.core_);
+  check_usable(node.core_);
+  return node.core_;
 }
 
 Node::Node(const NodeOptions& options)

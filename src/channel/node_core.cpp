@@ -8,6 +8,7 @@
 #include "channel/end.hpp"
 #include "cluster/holder.hpp"
 #include "link/local/ledger.hpp"
+#include "link/net/network.hpp"
 #include "os/identity.hpp"
 #include "os/text.hpp"
 
@@ -20,6 +21,11 @@ bool is_own_and_shared(const Buffer& payload) {
   return state.segment->descriptor() && state.leases.empty();
 }
 
+LinkHost with_network(LinkHost host, const NetworkOptions& options) {
+  host.network = std::make_shared<Network>(host, options);
+  return host;
+}
+
 }  // namespace
 
 NodeCore::NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& engine,
@@ -27,9 +33,10 @@ NodeCore::NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& en
     : spin_(std::min<std::chrono::nanoseconds>(options.spin, std::chrono::hours(24 * 365))),
       pool_(std::make_shared<Pool>(options.memory, options.pool == Memory::shared)),
       shared_pool_(pool_->shared() ? pool_ : std::make_shared<Pool>(options.memory, true)),
-      host_{os::DomainDirectory(options.domain, options.directory),
-            options.name.empty() ? os::process_label() : options.name, engine,
-            Ledger::create(engine), shared_pool_.get()},
+      host_(with_network({os::DomainDirectory(options.domain, options.directory),
+                          options.name.empty() ? os::process_label() : options.name, engine,
+                          Ledger::create(engine), shared_pool_.get(), pool_},
+                         options.network)),
       holder_(Holder::create(host_.domain, engine, holding)),
       spinner_(spin_),
       sleepers_({&pool_->bell(), &shared_pool_->bell(), &host_.ledger->bell()}) {
@@ -52,7 +59,8 @@ Result<Buffer> NodeCore::allocate(Pool& pool, std::size_t size, Deadline deadlin
   try {
     Buffer buffer = pool.allocate(size, Pool::Effort::reuse);
     if (!buffer.empty()) return buffer;
-    collect_returns();
+    host_.ledger->collect(false);
+    host_.network->collect(false);
     buffer = pool.allocate(size, Pool::Effort::grow);
     if (!buffer.empty()) return buffer;
     Result<> waited = wait_for_memory(pool, size, deadline, [&](Pool::Effort effort) {
@@ -91,6 +99,8 @@ Result<> NodeCore::wait_for_memory(const Pool& pool, std::size_t size, Deadline 
                                    Take take) {
   const auto attempt = [&](bool arm) {
     host_.ledger->collect(arm);
+    host_.network->end_burst();
+    host_.network->collect(arm);
     return take(arm ? Pool::Effort::grow_or_ring : Pool::Effort::grow);
   };
   if (!deadline.is_immediate()) {
@@ -110,6 +120,7 @@ Result<> NodeCore::wait_for_memory(const Pool& pool, std::size_t size, Deadline 
 std::string NodeCore::describe_holders(const Pool& pool, std::size_t wanted) const {
   constexpr std::size_t most_named = 8;
   auto debtors = host_.ledger->debtors(&pool);
+  host_.network->add_debtors(&pool, debtors);
   std::sort(debtors.begin(), debtors.end(), [](auto& a, auto& b) { return a.bytes > b.bytes; });
   const std::size_t allocated = pool.allocated();
   std::string text =
@@ -130,7 +141,12 @@ std::string NodeCore::describe_holders(const Pool& pool, std::size_t wanted) con
   return text;
 }
 
-void NodeCore::collect_returns() { host_.ledger->collect(false); }
+void NodeCore::collect_returns() {
+  end_burst();
+  host_.ledger->collect(false);
+}
+
+void NodeCore::end_burst() { host_.network->end_burst(); }
 
 bool NodeCore::owns(const Buffer& buffer) const noexcept {
   return buffer.size() <= inline_limit || BufferAccess::block(buffer)->owner == pool_.get();
@@ -193,12 +209,15 @@ void NodeCore::close(bool in_order) noexcept {
   holder_->leave();
   pool_->bell().ring();
   errands_->close();
+  host_.network->close();
 }
 
 NodeStats NodeCore::stats() {
   NodeStats stats;
   if (inherited()) return stats;
-  for (const auto& debtor : host_.ledger->debtors(nullptr)) stats.bytes_lent += debtor.bytes;
+  auto debtors = host_.ledger->debtors(nullptr);
+  host_.network->add_debtors(nullptr, debtors);
+  for (const auto& debtor : debtors) stats.bytes_lent += debtor.bytes;
   stats.bytes_allocated = pool_->allocated() + (pool_->shared() ? 0 : shared_pool_->allocated());
   stats.bytes_borrowed = host_.ledger->bytes_borrowed();
   stats.bytes_copied = bytes_copied();

@@ -43,7 +43,10 @@ class NodeCore {
   /// As copy_to_pool(), for every payload but those in shared memory that this process owns.
   Result<> copy_to_shared(Message& message, Deadline deadline);
   bool owns(const Buffer& buffer) const noexcept;
+  /// For a thread that is about to wait for a message.
   void collect_returns();
+  /// Sends what this thread has left to be packed with its next messages.
+  void end_burst();
   std::string describe_holders(const Pool& pool, std::size_t wanted) const;
 
   /// Throws Error if the node is closed.

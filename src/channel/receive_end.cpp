@@ -93,7 +93,8 @@ void ReceiveEnd::receive_in_general(Result<Message>& result, Deadline deadline) 
   };
   // If the express way is open, it has only just been found empty.
   if (deadline.is_immediate() || !express_) {
-    if (attempt(false) || deadline.is_immediate()) return;
+    if (attempt(false)) return;
+    if (deadline.is_immediate()) return node_->end_burst();
   }
   outcome = Status::ok;
   if (spin(result, deadline)) return;

@@ -1,10 +1,19 @@
 #include "channel/router.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 #include "message/access.hpp"
 
 namespace tailrace::detail {
+namespace {
+
+bool same_parts(const Filter& a, const Filter& b) {
+  return std::tie(a.sources, a.kinds, a.flags, a.without_flags, a.every) ==
+         std::tie(b.sources, b.kinds, b.flags, b.without_flags, b.every);
+}
+
+}  // namespace
 
 Router::Router(Pattern pattern, std::uint32_t receivers, bool at_least_once,
                const std::vector<std::string>& expected,
@@ -62,6 +71,27 @@ Offer Router::push_filtered(Lane& lane, Message& message, const Demand& demand) 
   return outcome;
 }
 
+/// Of the subscribers on one far host that get the same parts, the last carries them for the
+/// others.
+void Router::share_crossings(const Demand& whole) {
+  carriers_.clear();
+  for (auto portion = portions_.rbegin(); portion != portions_.rend(); ++portion) {
+    OutLink* const link = portion->offer == Offer::ready ? portion->lane->chosen() : nullptr;
+    const std::uint64_t host = link == nullptr ? 0 : link->far_host(portion->demand);
+    if (host == 0) continue;
+    const Filter* const filter =
+        portion->demand.slots == whole.slots ? nullptr : &link->terms()->filter;
+    const auto carrier =
+        std::find_if(carriers_.begin(), carriers_.end(), [&](const Carrier& known) {
+          return known.host == host &&
+                 (known.filter == filter || (known.filter != nullptr && filter != nullptr &&
+                                             same_parts(*known.filter, *filter)));
+        });
+    carrier == carriers_.end() ? carriers_.push_back({link, host, filter})
+                               : link->ride_with(*carrier->link);
+  }
+}
+
 Offer Router::publish(Message& message, const Demand& demand) {
   portions_.clear();
   for (const auto& lane : lanes_) {
@@ -74,15 +104,17 @@ Offer Router::publish(Message& message, const Demand& demand) {
       if ((lane->overflow() == Overflow::drop_oldest) != evicting) continue;
       offer = lane->offer(message, wanted);
       if (offer == Offer::needs_copy) return offer;
-      if (offer == Offer::full && lane->overflow() == Overflow::block) return offer;
+      if (offer != Offer::ready && lane->overflow() == Overflow::block) return offer;
     }
   }
   stats_.unheard += lanes_.empty() ? 1 : 0;
   stats_.filtered += lanes_.size() - portions_.size();
   stats_.unwanted += portions_.empty() && !lanes_.empty() ? 1 : 0;
   MessageAccess::make_read_only(message);
+  if (demand.loans != 0) share_crossings(demand);
   for (auto& [lane, wanted, offer] : portions_) {
-    if (offer == Offer::full && lane->overflow() == Overflow::drop_newest) {
+    if (offer == Offer::too_large ||
+        (offer == Offer::full && lane->overflow() == Overflow::drop_newest)) {
       lane->note_drop();
       continue;
     }

@@ -77,11 +77,18 @@ class Router {
     Demand demand;
     Offer offer = Offer::full;
   };
+  /// The link that takes a publication to a far host.
+  struct Carrier {
+    OutLink* link = nullptr;
+    std::uint64_t host = 0;
+    const Filter* filter = nullptr;  ///< Null if it takes every part.
+  };
 
   Lane& lane_of(std::uint64_t frame) const noexcept {
     return *lanes_[receiver_of(frame, static_cast<std::uint32_t>(lanes_.size()))];
   }
   Offer publish(Message& message, const Demand& demand);
+  void share_crossings(const Demand& whole);
   bool lets_pass(Lane& lane, const Demand& demand, bool arm, bool patient) const;
   Offer push_filtered(Lane& lane, Message& message, const Demand& demand);
 
@@ -89,6 +96,7 @@ class Router {
   const bool at_least_once_;
   SenderStats& stats_;
   std::vector<std::unique_ptr<Lane>> lanes_;
+  std::vector<Carrier> carriers_;
   std::vector<Portion> portions_, turned_away_;
   bool new_backlog_ = false;
 };

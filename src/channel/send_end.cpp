@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "channel/node_core.hpp"
+#include "os/text.hpp"
 
 namespace tailrace::detail {
 namespace {
@@ -108,6 +109,11 @@ Result<> SendEnd::send_slowly(Message& message, const Demand& demand, Offer offe
   for (bool spun = deadline.is_immediate();;) {
     if (offer == Offer::ready) return {};
     if (!stop) return stop;
+    if (offer == Offer::too_large) {
+      return {Status::too_large,
+              fmt::format("a message of {} cannot fit in the `memory` of a receiver on {}",
+                          text::bytes(demand.bytes), address_)};
+    }
     if (offer == Offer::needs_copy) {
       if (Result<> copied = node_->copy_to_shared(message, deadline); !copied) return copied;
     }
@@ -174,6 +180,7 @@ Result<> SendEnd::finish(Deadline deadline) {
 }
 
 void SendEnd::close() noexcept {
+  retire();
   leave();
   {
     const std::lock_guard lock(lock_);

@@ -50,6 +50,7 @@ enum class Offer : std::uint8_t {
   ready,
   full,
   needs_copy,  ///< The receiver cannot reach some payload; the node's shared pool it can.
+  too_large,   ///< The receiver would have to hold it in its own pool, which is too small.
 };
 
 /// The receiver's side of the handshake.
@@ -95,6 +96,12 @@ class OutLink {
   /// taken, until `demand` has credit, notes each as a drop, and returns how many. Whatever still
   /// finds no room waits in the channel, which keeps a window's worth of the newest.
   virtual std::uint64_t drop_oldest(const Demand& /*demand*/) { return 0; }
+  /// Not 0 if the receiver is on another host, and a message like this is worth sending there just
+  /// once. It is then the same for all links to that host.
+  virtual std::uint64_t far_host(const Demand& /*demand*/) const noexcept { return 0; }
+  /// The next put() here, and after it the next on `carrier`, are of the same read-only payloads.
+  /// Both links have the same far_host().
+  virtual void ride_with(OutLink& /*carrier*/) {}
   /// Ends the stream after what has been put. Needs no credit.
   virtual void end() = 0;
 

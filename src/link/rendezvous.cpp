@@ -4,6 +4,7 @@
 
 #include "link/inproc/registry.hpp"
 #include "link/local/listener.hpp"
+#include "link/net/network.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::detail {
@@ -28,11 +29,16 @@ std::shared_ptr<Rendezvous> meet(const LinkHost& host, EndInfo end) {
   const std::string address = end.address;
   const std::size_t divide = address.find("://");
   const std::string scheme = address.substr(0, divide);
-  if (divide == std::string::npos || (scheme != "local" && scheme != "inproc")) {
-    throw Error(fmt::format("{} is not an address: write local://NAME or inproc://NAME",
-                            text::quoted(address)));
+  const bool far = scheme != "local" && scheme != "inproc";
+  if (divide == std::string::npos || (far && !(host.network && host.network->has_scheme(scheme)))) {
+    throw Error(
+        fmt::format("{} is not an address: write local://NAME, inproc://NAME, tcp://HOST:PORT/NAME "
+                    "or ucx://HOST:PORT/NAME",
+                    text::quoted(address)));
   }
-  const std::string name = address.substr(divide + 3);
+  // A network address may leave the name out, and may have several schemes.
+  const std::size_t slash = far ? address.find('/', address.rfind("://") + 3) : divide + 2;
+  const std::string name = slash == std::string::npos ? "default" : address.substr(slash + 1);
   if (!text::is_plain_name(name, name_limit)) {
     throw Error(
         fmt::format("{} cannot name a channel: use up to {} letters, digits, '_', '-' and '.', "
@@ -40,10 +46,11 @@ std::shared_ptr<Rendezvous> meet(const LinkHost& host, EndInfo end) {
                     text::quoted(address), name_limit));
   }
   try {
+    if (far) return host.network->meet(address.substr(0, slash), name, std::move(end));
     return scheme == "local" ? meet_locally(host, name, std::move(end))
                              : meet_in_process(host, name, std::move(end));
   } catch (const Error& error) {
-    throw Error(fmt::format("cannot open {} in domain {}: {}", address,
+    throw Error(fmt::format("cannot open {} in domain {}: {}", text::printable(address),
                             text::quoted(host.domain.name()), error.what()));
   }
 }

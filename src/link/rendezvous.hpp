@@ -16,6 +16,8 @@ namespace tailrace::detail {
 
 class BlockOwner;
 class Ledger;
+class Network;
+class Pool;
 
 /// What all of a node's links share.
 struct LinkHost {
@@ -24,6 +26,8 @@ struct LinkHost {
   std::shared_ptr<Engine> engine;
   std::shared_ptr<Ledger> ledger;
   const BlockOwner* pool = nullptr;  ///< Only ever compared, to tell the node's own buffers.
+  std::shared_ptr<Pool> landing{};   ///< Where payloads from other hosts go.
+  std::shared_ptr<Network> network{};
 };
 
 /// What every end of a channel must agree on, and which of its receivers this end is.
@@ -63,6 +67,9 @@ class Rendezvous {
  public:
   virtual ~Rendezvous() = default;
   virtual void leave() noexcept = 0;
+  /// Before leave(), for a sender that is ending its stream: links that are still being made for it
+  /// are to end theirs too.
+  virtual void retire() noexcept {}
 };
 
 /// Picks the kind of link by the address. Throws Error if the address is malformed, or if a living

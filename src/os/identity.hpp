@@ -11,6 +11,13 @@ std::uint64_t random_id();
 /// As in "readout[4711]".
 std::string process_label();
 
+/// The same for processes that mean one directory, on one running kernel, by this path. It makes
+/// the directory's parent if need be. 0 if that fails.
+std::uint64_t directory_token(const std::string& path);
+
+/// A file of up to 4 KiB. Throws Error if it is larger or unreadable, or if all users may read it.
+std::string read_secret(const std::string& path);
+
 /// The variable's value, or "" if it is not set.
 std::string environment(const char* name);
 

@@ -89,6 +89,7 @@ TEST_P(Patterns, PushCountsWhatNoReceiverWasLeftToTake) {
   Sender out = near.push(address());
   for (std::uint64_t i = 0; i < 3; ++i) out.send(numbered(near, i, kib), ample).value();
   in.close();
+  EXPECT_TRUE(eventually([&] { return out.stats().receivers == 0; }));
   EXPECT_THAT(out.close(2ms).reason(), HasSubstr("3 messages"));
   EXPECT_EQ(out.stats().undelivered, 3U);
   EXPECT_TRUE(eventually([&] { return near.stats().bytes_allocated == 0; }));
@@ -128,6 +129,7 @@ TEST_P(Patterns, SendersTakeTurnsAndEachKeepsItsOrder) {
     }
   }
   ASSERT_TRUE(eventually([&] { return in.stats().senders == 2; }));
+  if (over_network()) near.close();  // Which waits until everything has arrived.
   for (std::uint64_t i = 0; i < 20; ++i) EXPECT_EQ(next_number(in), i / 2);
 }
 
@@ -223,8 +225,10 @@ TEST_P(Patterns, ASlowSubscriberThatDropsCostsTheOtherNothingAndEachDropIsCounte
   for (std::uint64_t i = 0; i < 100; ++i) {
     out.try_send(numbered(near, i, kib)).value();
     EXPECT_EQ(next_number(quick), i);
+    ASSERT_TRUE(has_queued(out, std::min<std::uint64_t>(i + 1, 4)));
   }
   EXPECT_EQ(next_number(slow), 0U);
+  ASSERT_TRUE(has_queued(out, 3));
   out.try_send(numbered(near, 100, kib)).value();
   EXPECT_EQ(out.stats().dropped, 96U);
   near.close();
@@ -254,12 +258,20 @@ TEST_P(Patterns, ASlowSubscriberThatBlocksHoldsAMessageBackFromAllUntilItLeaves)
 
 TEST_P(Patterns, EndsThatDisagreeAreRefusedAndToldOnWhat) {
   const auto says = [](const char* words) { return ThrowsMessage<Error>(HasSubstr(words)); };
+  // Over a network the refusal comes with the first call.
+  const auto send = [](Sender out) {
+    if (over_network()) out.wait_for_receivers(1, ample).value();
+  };
+  const auto receive = [](Receiver in) {
+    if (over_network()) in.receive(ample).value();
+  };
   Receiver in = far.pull_by_frame(address(), 0, 2);
-  EXPECT_THAT([&] { near.push(address()); }, says("pattern is push"));
-  EXPECT_THAT([&] { near.subscribe(address()); }, says("another end's is by-frame"));
-  EXPECT_THAT([&] { near.push_by_frame(address(), 3); }, says("among 3 receivers"));
-  EXPECT_THAT([&] { near.pull_by_frame(address(), 1, 3); }, says("among 3 receivers"));
-  EXPECT_THAT([&] { near.pull_by_frame(address(), 0, 2); }, says("receiver 0 is already taken"));
+  EXPECT_THAT([&] { send(near.push(address())); }, says("pattern is push"));
+  EXPECT_THAT([&] { receive(near.subscribe(address())); }, says("another end's is by-frame"));
+  EXPECT_THAT([&] { send(near.push_by_frame(address(), 3)); }, says("among 3 receivers"));
+  EXPECT_THAT([&] { receive(near.pull_by_frame(address(), 1, 3)); }, says("among 3 receivers"));
+  EXPECT_THAT([&] { receive(near.pull_by_frame(address(), 0, 2)); },
+              says("receiver 0 is already taken"));
 
   near.push_by_frame(address(), 2).send(numbered(near, 0), ample).value();
   EXPECT_THAT(remaining_numbers(in), ElementsAre(0));
@@ -289,7 +301,7 @@ TEST_P(Patterns, MistakesInOpeningAChannelAreExplained) {
               says("only a subscriber"));
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, Patterns, Patterns::schemes(), Patterns::label);
+INSTANTIATE_TEST_SUITE_P(Every, Patterns, Patterns::schemes_with_network(), Patterns::label);
 
 }  // namespace
 }  // namespace tailrace::test

@@ -97,7 +97,8 @@ TEST_P(Waiting, AnAllocationWakesWhenABufferComesBackThroughAnIdleRelay) {
   out.send(numbered(near, 1, mib), ample).value();
   onward.send(in.receive(ample).value(), ample).value();
   const Thread allocator([&] { near.allocate(mib, ample).value(); });
-  EXPECT_TRUE(allocator.falls_asleep());
+  // Over a network the relay has bytes of its own, so the first ones are free already.
+  EXPECT_TRUE(over_network() || allocator.falls_asleep());
   EXPECT_EQ(next_number(sink), 1U);
 }
 
@@ -148,6 +149,7 @@ TEST_P(Waiting, APollerNamesReadyChannelsInTurn) {
   }
   outs[0].send(numbered(near, 0), ample).value();
   ASSERT_TRUE(eventually([&] { return ins[0].stats().senders == 1; }));
+  ASSERT_TRUE(soon([&] { return readable(ins[0].descriptor()); }));
   for (std::size_t turn = 0; turn < 4; ++turn) EXPECT_EQ(poller.wait(ample).value(), turn % 2);
 
   poller.remove(0);
@@ -185,7 +187,7 @@ TEST_P(Waiting, AReceiversDescriptorIsReadableForAsLongAsThereIsSomethingToRecei
     for (std::uint64_t i = 0; i < 3; ++i) out.send(numbered(near, i), ample).value();
     EXPECT_TRUE(readable(descriptor, ample));
     for (std::uint64_t i = 0; i < 3; ++i) {
-      EXPECT_TRUE(readable(descriptor) && readable(descriptor));
+      EXPECT_TRUE(soon([&] { return readable(descriptor); }) && readable(descriptor));
       EXPECT_EQ(number_of(in.try_receive().value()), i);
     }
     EXPECT_FALSE(readable(descriptor));
@@ -204,11 +206,12 @@ TEST_P(Waiting, ASendersDescriptorIsReadableForAsLongAsThereIsCredit) {
   EXPECT_TRUE(readable(descriptor, ample));
   for (int round = 0; round < 3; ++round) {
     for (std::uint64_t i = 0; i < 2; ++i) {
-      EXPECT_TRUE(readable(descriptor) && readable(descriptor));
+      EXPECT_TRUE(soon([&] { return readable(descriptor); }) && readable(descriptor));
       out.try_send(numbered(near, i, kib)).value();
     }
     EXPECT_FALSE(readable(descriptor));
     for (std::uint64_t i = 0; i < 2; ++i) EXPECT_EQ(next_number(in), i);
+    EXPECT_TRUE(has_queued(out, 0));
   }
 }
 
@@ -242,6 +245,7 @@ TEST_P(Waiting, NoThreadRunsWhileNothingIsBeingSent) {
   onward.send(in.receive(ample).value(), ample).value();
   const Message held = sink.receive(ample).value();
   out.send(numbered(near, 1, kib), ample).value();
+  // Network links wake for their heartbeats, which are further apart than the quiet looked for.
   const Thread receiver([&] { EXPECT_FALSE(sink.receive()); });
   const Thread sender([&] { EXPECT_FALSE(out.send(numbered(near, 2, kib))); });
   const Thread allocator([&] { EXPECT_FALSE(near.allocate(mib)); });
@@ -268,7 +272,7 @@ TEST_P(Waiting, NoThreadRunsWhileNothingIsBeingSent) {
   near.close();
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, Waiting, Waiting::schemes(), Waiting::label);
+INSTANTIATE_TEST_SUITE_P(Every, Waiting, Waiting::schemes_with_network(), Waiting::label);
 
 }  // namespace
 }  // namespace tailrace::test

@@ -100,7 +100,8 @@ TEST_P(Building, PutsAFramesPartsInOrderOfSourceAndIndexWithNoCopy) {
   }
   EXPECT_THAT(order, ElementsAre(std::pair(3, 0), std::pair(3, 1), std::pair(8, 0)));
   EXPECT_TRUE(frame[2].payload.writable());
-  EXPECT_EQ(node.stats().bytes_copied + node.stats().bytes_allocated, 0U);
+  EXPECT_EQ(node.stats().bytes_copied, 0U);
+  EXPECT_EQ(node.stats().bytes_allocated, over_network() ? kib : 0);
 }
 
 TEST_P(Building, NamesTheMissingSourcesAtTheTimeoutAndMarksWhatComesLater) {
@@ -225,10 +226,10 @@ TEST_P(Building, CompletesAShareThatIsLargerThanItsSendersPoolByCopyingIt) {
   ASSERT_EQ(frame.size(), parts);
   for (const auto& [header, payload] : frame) EXPECT_TRUE(is_marked(payload.view(), header.index));
   EXPECT_EQ(builder.stats().complete, 1U);
-  EXPECT_EQ(node.stats().bytes_copied, 4 * kib);
+  EXPECT_EQ(node.stats().bytes_copied, over_network() ? 0 : 4 * kib);
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, Building, Building::schemes(), Building::label);
+INSTANTIATE_TEST_SUITE_P(Every, Building, Building::schemes_with_network(), Building::label);
 
 }  // namespace
 }  // namespace tailrace::test

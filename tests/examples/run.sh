@@ -20,6 +20,9 @@ output=$(example-stream receive)
 wait $!
 expect "$output" "1048576000 bytes, then end of stream"
 
+output=$(example-unix_rail)
+expect "$output" "frame 7: 10000000 bytes"
+
 output=$(example-frames)
 expect "$output" "frame 0: 24576 bytes" "frame 1: 16384 bytes, lacks 2" "frame 2: 24576 bytes"
 

@@ -60,7 +60,7 @@ class Link : public OverEveryLink {
 
 auto fields_of(const Header& header) {
   return std::tuple(header.source, header.frame, header.index, header.last, header.kind,
-                    header.flags, header.encoding);
+                    header.flags, header.encoding, header.type);
 }
 
 TEST_P(Link, CarriesEverySizeAroundTheInlineLimitIntactAndInOrder) {
@@ -103,7 +103,8 @@ TEST_P(Link, CarriesAnyHeadersWithTheirPayloadsAndWritability) {
           .kind = static_cast<std::uint16_t>(bits >> 8U),
           .flags = static_cast<std::uint32_t>(bits >> 16U),
           .encoding = *rc::gen::element(Encoding::none, Encoding::zstd, Encoding::lz4),
-          .user = marked_user_bytes(*rc::gen::element(0U, 0U, 1U, 96U), bits + 1)};
+          .user = marked_user_bytes(*rc::gen::element(0U, 0U, 1U, 96U), bits + 1),
+          .type = static_cast<std::uint32_t>(bits >> 24U)};
       const std::size_t size = *rc::gen::element(0U, 1U, 95U, 96U, 97U, 4096U, 70000U);
       const bool writable = *rc::gen::arbitrary<bool>();
       Buffer payload = marked_buffer(near, size, bits);
@@ -190,6 +191,7 @@ TEST_P(Link, KeepsMessagesWholeWhereTheRingWrapsAround) {
     for (const std::uint64_t end = received + (sent - received) * 2 / 3; received < end;) {
       ASSERT_TRUE(has_parts(in->receive(ample).value(), 3, received++));
     }
+    ASSERT_TRUE(has_queued(*out, sent - received));
   }
 }
 
@@ -202,6 +204,7 @@ TEST_P(Link, CountsCreditInBytesAndGivesItBackAsMessagesAreTaken) {
   EXPECT_EQ(out->stats().stalls, 2U);
 
   const Message kept = in->receive(ample).value();
+  EXPECT_TRUE(has_queued(*out, 3));
   EXPECT_EQ(fill_window(near, *out, kib), 3U);
 }
 
@@ -210,13 +213,24 @@ TEST_P(Link, PassesOneMessageLargerThanTheWindowAtATime) {
   out->try_send(numbered(near, 0)).value();
   EXPECT_EQ(fill_window(near, *out, mib), 0U);
   EXPECT_EQ(next_number(*in), 0U);
+  EXPECT_TRUE(has_queued(*out, 0));
   EXPECT_EQ(fill_window(near, *out, mib), 1U);
   EXPECT_EQ(in->receive(ample).value().payload_bytes(), mib);
 }
 
-TEST_P(Link, CarriesAMessageOverFourGibibytes) {
-  connect();
+TEST_P(Link, CarriesAMessageOverFourGibibytesOrSaysWhyNot) {
   constexpr std::size_t size = 4096 * mib + 4097;
+  if (over_network()) {
+    // There the receiver needs the room. The tests between namespaces give it that.
+    connect();
+    Message message = numbered(near, 5, size);
+    const Result<> sent = out->send(std::move(message), ample);
+    EXPECT_EQ(sent.status(), Status::too_large);
+    EXPECT_THAT(sent.reason(), HasSubstr("`memory` of a receiver"));
+    EXPECT_EQ(number_of(message), 5U);
+    return;
+  }
+  connect();
   const Message got = carry(numbered(near, 5, size));
   EXPECT_EQ(got[0].payload.size(), size);
   EXPECT_EQ(number_of(got), 5U);
@@ -342,6 +356,7 @@ TEST_P(Link, SaysAtTheDeadlineOfCloseHowMuchWasNotTaken) {
   connect({.window = 5 * kib});
   ASSERT_EQ(fill_window(near, *out, kib), 5U);
   EXPECT_EQ(next_number(*in), 0U);
+  EXPECT_TRUE(has_queued(*out, 4));
   const Result<> closed = out->close(2ms);
   EXPECT_EQ(closed.status(), Status::timeout);
   EXPECT_THAT(closed.reason(), HasSubstr("4 messages"));
@@ -376,7 +391,7 @@ TEST_P(Link, GivesAnOwnerItsOwnBufferBackRoundAfterRound) {
     back.send(std::move(away), ample).value();
     message = home.receive(ample).value();
     ASSERT_EQ(number_of(message), round);
-    ASSERT_EQ(message[0].payload.bytes().data(), place);
+    ASSERT_TRUE(over_network() || message[0].payload.bytes().data() == place);
   }
   EXPECT_TRUE(eventually([&] { return near.stats().bytes_lent + far.stats().bytes_lent == 0; }));
   message = {};
@@ -394,7 +409,7 @@ TEST_P(Link, LeavesAReceivedBufferUsableAfterBothNodesHaveGone) {
   mark(message[0].payload.bytes(), 2);
 }
 
-INSTANTIATE_TEST_SUITE_P(Every, Link, Link::schemes(), Link::label);
+INSTANTIATE_TEST_SUITE_P(Every, Link, Link::schemes_with_network(), Link::label);
 
 }  // namespace
 }  // namespace tailrace::test

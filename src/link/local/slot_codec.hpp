@@ -9,16 +9,12 @@
 #include <tailrace/error.hpp>
 
 #include "link/local/layout.hpp"
+#include "link/protocol_error.hpp"
 #include "memory/small_block.hpp"
+#include "memory/small_copy.hpp"
 #include "message/access.hpp"
 
 namespace tailrace::detail {
-
-/// A peer sent something that no correct one would.
-class ProtocolError : public Error {
- public:
-  using Error::Error;
-};
 
 /// Consecutive slots of a ring, or of the overflow area.
 class SlotRun {
@@ -58,28 +54,6 @@ T snapshot(const void* shared) noexcept {
   std::memcpy(&copy, shared, sizeof copy);
   asm("" : "+m"(copy));  // Or the compiler may read the shared bytes again after the checks.
   return copy;
-}
-
-/// Copies up to inline_limit bytes without a call, and without touching any beyond them.
-[[gnu::always_inline]] inline void copy_small(std::byte* to, const std::byte* from,
-                                              std::size_t size) noexcept {
-  const auto both_ends = [&](auto width) {
-    std::memcpy(to, from, width);
-    std::memcpy(to + size - width, from + size - width, width);
-  };
-  if (size >= 32) {
-    if (size > 64) std::memcpy(to + 32, from + 32, 32);
-    both_ends(std::integral_constant<std::size_t, 32>());
-  } else if (size >= 16) {
-    both_ends(std::integral_constant<std::size_t, 16>());
-  } else if (size >= 8) {
-    both_ends(std::integral_constant<std::size_t, 8>());
-  } else if (size >= 4) {
-    both_ends(std::integral_constant<std::size_t, 4>());
-  } else if (size != 0) {
-    to[size / 2] = from[size / 2];
-    both_ends(std::integral_constant<std::size_t, 1>());
-  }
 }
 
 /// The fields that say how to read a slot, in one load.

@@ -1,0 +1,137 @@
+#include "os/tcp.hpp"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/uio.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <climits>
+
+#include "os/fd.hpp"
+#include "os/inet.hpp"
+
+namespace tailrace::os {
+namespace {
+
+void set_option(const Fd& socket, int level, int option, int value) {
+  ::setsockopt(socket.get(), level, option, &value, sizeof value);
+}
+
+Fd tcp_socket(const InetAddress& address) {
+  Fd socket = Fd::open([&] {
+    return ::socket(address.storage.ss_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+  });
+  if (!socket) fail("cannot create a TCP socket");
+  // For a listener, old connections do not hold its port; for a caller, it holds nobody else's.
+  set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+  return socket;
+}
+
+[[noreturn]] void fail_rail(int code) {
+  throw RailError(SystemError("the connection failed", code).what(),
+                  code == ECONNRESET || code == ECONNREFUSED || code == EPIPE);
+}
+
+class TcpRail final : public Rail {
+ public:
+  explicit TcpRail(Fd socket) : socket_(std::move(socket)) {
+    set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
+  }
+
+  std::size_t write(std::span<const Bytes> pieces) override {
+    if (pieces.size() == 1) {
+      return outcome(::send(socket_.get(), pieces[0].data(), pieces[0].size(), MSG_NOSIGNAL));
+    }
+    std::array<iovec, IOV_MAX> vectors;
+    msghdr header{};
+    header.msg_iov = vectors.data();
+    for (const Bytes piece : pieces.first(std::min(pieces.size(), vectors.size()))) {
+      vectors[header.msg_iovlen++] = {const_cast<std::byte*>(piece.data()), piece.size()};
+    }
+    return outcome(::sendmsg(socket_.get(), &header, MSG_NOSIGNAL));
+  }
+
+  std::size_t read(std::span<std::byte> room) override {
+    const ssize_t count = ::recv(socket_.get(), room.data(), room.size(), 0);
+    if (count != 0) return outcome(count);
+    // The kernel tells a failure once, and a write may have been the one to hear of it.
+    if (failure_ != 0) fail_rail(failure_);
+    throw RailError("the connection was closed", true);
+  }
+
+  int descriptor() const override { return socket_.get(); }
+
+  void keep_queue_short() override {
+    constexpr int unsent_bytes = 128 << 10U;
+    set_option(socket_, IPPROTO_TCP, TCP_NOTSENT_LOWAT, unsent_bytes);
+  }
+
+ private:
+  std::size_t outcome(ssize_t count) {
+    if (count >= 0) return static_cast<std::size_t>(count);
+    if (errno == EAGAIN || errno == EINTR) return 0;
+    if (failure_ == 0) failure_ = errno;
+    fail_rail(failure_);
+  }
+
+  Fd socket_;
+  int failure_ = 0;
+};
+
+class TcpListener final : public RailListener {
+ public:
+  explicit TcpListener(Fd socket) : socket_(std::move(socket)) {}
+
+  std::unique_ptr<Rail> accept() override {
+    for (;;) {
+      Fd caller = Fd::open(
+          [&] { return ::accept4(socket_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK); });
+      if (caller) return std::make_unique<TcpRail>(std::move(caller));
+      if (errno == EAGAIN) return nullptr;
+      if (errno != ECONNABORTED && errno != EINTR) fail("cannot accept a connection");
+    }
+  }
+  int descriptor() const override { return socket_.get(); }
+  std::string place() const override { return InetAddress::of_socket(socket_.get()).place(); }
+
+ private:
+  Fd socket_;
+};
+
+class TcpKind final : public RailKind {
+ public:
+  std::string scheme() const override { return "tcp"; }
+  std::vector<RailPlace> resolve(const std::string& text) override { return resolve_place(text); }
+  std::string place_towards(const std::string& place) override { return source_towards(place); }
+
+  std::unique_ptr<RailListener> listen(const std::string& place) override {
+    const InetAddress address = InetAddress::parse(place);
+    Fd socket = tcp_socket(address);
+    if (address.storage.ss_family == AF_INET6) set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    if (::bind(socket.get(), address.get(), address.size) == 0 &&
+        ::listen(socket.get(), SOMAXCONN) == 0) {
+      return std::make_unique<TcpListener>(std::move(socket));
+    }
+    if (errno != EADDRINUSE) fail("cannot listen at " + place);
+    return nullptr;
+  }
+
+  std::unique_ptr<Rail> dial(const std::string& place) override {
+    const InetAddress address = InetAddress::parse(place);
+    Fd socket = tcp_socket(address);
+    if (::connect(socket.get(), address.get(), address.size) != 0 && errno != EINPROGRESS) {
+      fail_rail(errno);
+    }
+    // With nobody listening, the kernel may pick the very same port for this end, and join the two.
+    if (InetAddress::of_socket(socket.get()).place() == place) fail_rail(ECONNREFUSED);
+    return std::make_unique<TcpRail>(std::move(socket));
+  }
+};
+
+}  // namespace
+
+std::shared_ptr<RailKind> tcp_rails() { return std::make_shared<TcpKind>(); }
+
+}  // namespace tailrace::os

@@ -1,0 +1,15 @@
+add_executable(hosts_peer peer.cpp)
+set_target_properties(hosts_peer PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(hosts_peer PRIVATE tailrace)
+
+file(STRINGS scenarios.py scenarios REGEX "^def [a-z]")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS scenarios.py)
+list(TRANSFORM scenarios REPLACE "^def ([a-z0-9_]+).*" "\\1")
+if(TAILRACE_BRIEF)
+  list(FILTER scenarios EXCLUDE REGEX "gibibytes|percent|under_tls|every_host")
+endif()
+foreach(scenario IN LISTS scenarios)
+  add_test(NAME Hosts.${scenario}
+    COMMAND /usr/bin/python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/scenarios.py" $<TARGET_FILE:hosts_peer> ${scenario})
+  set_tests_properties(Hosts.${scenario} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
