@@ -74,6 +74,7 @@ TEST_P(TypedLink, AMessageThatCannotBeReadComesWithTheError) {
 TEST_F(TypedNode, AFailedSendKeepsTheValueAndNoMemory) {
   Sender out = node.push("inproc://nobody");
   Settings settings{"precious"};
+  // NOLINTNEXTLINE(performance-move-const-arg): it is not taken even when it is offered.
   EXPECT_EQ(send(node, out, {}, std::move(settings), 1ms).status(), Status::timeout);
   EXPECT_EQ(settings.text, "precious");
   EXPECT_THAT(send(node, out, {}, Settings{std::string(mib, 'x')}).reason(),
