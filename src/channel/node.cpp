@@ -5,6 +5,7 @@
 #include "channel/node_core.hpp"
 #include "channel/receive_end.hpp"
 #include "channel/send_end.hpp"
+#include "os/text.hpp"
 
 namespace tailrace {
 namespace {
@@ -37,10 +38,19 @@ ChannelShape by_frame_shape(std::uint32_t index, std::uint32_t receivers) {
   return {Pattern::by_frame, receivers, index};
 }
 
+void check_compression(Compression compression) {
+  if (const std::string why = detail::compression_fault(compression); !why.empty())
+    throw Error(why);
+}
+
 Sender open_sender(const std::shared_ptr<detail::NodeCore>& core, std::string_view address,
                    ChannelShape shape, const SenderOptions& options) {
-  return ChannelAccess::wrap(detail::SendEnd::open(
-      usable(core), {.address = std::string(address), .shape = shape, .window = options.window}));
+  check_compression(options.compression);
+  return ChannelAccess::wrap(
+      detail::SendEnd::open(usable(core), {.address = std::string(address),
+                                           .shape = shape,
+                                           .window = options.window,
+                                           .compression = options.compression}));
 }
 
 Receiver open_receiver(const std::shared_ptr<detail::NodeCore>& core, std::string_view address,
@@ -54,6 +64,7 @@ Receiver open_receiver(const std::shared_ptr<detail::NodeCore>& core, std::strin
   }
   const auto end = detail::ReceiveEnd::create(usable(core), options.senders);
   Receiver receiver = ChannelAccess::wrap(end);
+  end->set_unpacking(options.decompress, options.decoded_limit);
   end->listen({.address = std::string(address),
                .shape = shape,
                .overflow = options.overflow,
@@ -94,6 +105,33 @@ Result<Buffer> Node::allocate(std::size_t size, Deadline deadline) {
   if (!core_) return Result<>(Status::closed);
   if (size <= inline_limit) return core_->allocate(size, deadline);
   return allocate_from_pool(*core_, size, deadline);
+}
+
+Result<> Node::compress(Part& part, Compression compression, Deadline deadline) {
+  check_compression(compression);
+  if (!core_) return Status::closed;
+  if (compression.codec == Encoding::none || !detail::is_packable(part)) return {};
+  const std::size_t size = part.payload.size();
+  const std::size_t wanted = detail::room_to_pack(compression.codec, size);
+  // The part's own memory comes back only afterwards, so there is no use in waiting for that.
+  const std::size_t most =
+      core_->memory() - (core_->owns(part.payload) ? detail::pool_room(size) : 0);
+  Result<Buffer> room = allocate(std::min(wanted, most), deadline);
+  if (!room) return std::move(static_cast<Result<>&>(room));
+  if (detail::pack(part, compression, *room) != detail::Shrunk::no_room || wanted <= most)
+    return {};
+  return {Status::too_large,
+          fmt::format("compressing {} may take {} more, and the `memory` of {} is {}",
+                      text::bytes(size), text::bytes(wanted), text::quoted(core_->host().name),
+                      text::bytes(core_->memory()))};
+}
+
+Result<> Node::decompress(Part& part, Deadline deadline) {
+  if (!core_ || core_->inherited()) return Status::closed;
+  if (!detail::is_packed(part.header)) return {};
+  detail::Unpacking unpacking(*core_, {&part, 1}, 0);
+  if (Result<> room = unpacking.wait_for_room(deadline); !room) return room;
+  return unpacking.run({&part, 1});
 }
 
 Sender Node::push(std::string_view address, const SenderOptions& options) {

@@ -6,7 +6,20 @@
 
 namespace tailrace::detail {
 
-inline Result<> ReceiveEnd::take_locked(Message& message, std::uint64_t& feed) {
+/// Locked. Returns false if the message has to go the long way after all.
+bool ReceiveEnd::keep_express(Message& message) {
+  if (unpacks_ && has_packed_part(message)) {
+    park(inlets_[0], message);
+    return false;
+  }
+  ++stats_.messages;
+  stats_.bytes += message.payload_bytes();
+  return true;
+}
+
+/// A success fills either `message`, or `parcel`, which the caller then has to open().
+inline Result<> ReceiveEnd::take_locked(Message& message, std::unique_ptr<Parcel>& parcel,
+                                        std::uint64_t& feed) {
   if (!complaints_.empty()) return next_complaint();
   if (favour_laggards_) turn_to_laggard();
   for (std::size_t tries = inlets_.size(); tries > 0; --tries) {
@@ -14,13 +27,24 @@ inline Result<> ReceiveEnd::take_locked(Message& message, std::uint64_t& feed) {
     const std::size_t index = turn_++;
     Inlet& inlet = inlets_[index];
     if (inlet.feed->muted) continue;
-    const Take outcome = inlet.link->take(message);
-    if (outcome == Take::nothing) continue;
-    if (outcome != Take::message) return take_failed(index, outcome);
-    ++stats_.messages;
-    stats_.bytes += message.payload_bytes();
-    taken_at_most_once_ += MessageAccess::has_receipts(message) ? 0 : 1;
-    inlet.feed->last_frame = message[0].header.frame;
+    if (!inlet.parcel) {
+      const Take outcome = inlet.link->take(message);
+      if (outcome == Take::nothing) continue;
+      if (outcome != Take::message) return take_failed(index, outcome);
+      if (unpacks_ && has_packed_part(message)) park(inlet, message);
+    }
+    if (inlet.parcel) {
+      Result<> room = unpacks_frames_ ? Result<>() : reserve(inlet.parcel->unpacking, false);
+      if (room.status() == Status::would_block) continue;
+      if (!room) return room;
+      parcel = std::move(inlet.parcel);
+    } else {
+      ++stats_.messages;
+      stats_.bytes += message.payload_bytes();
+    }
+    const Message& taken = parcel ? parcel->message : message;
+    taken_at_most_once_ += MessageAccess::has_receipts(taken) ? 0 : 1;
+    inlet.feed->last_frame = taken[0].header.frame;
     feed = inlet.feed->id;
     if (inlet.hung_up) settle();
     return {};
@@ -39,15 +63,18 @@ Result<> ReceiveEnd::take_failed(std::size_t index, Take outcome) {
 }
 
 Result<> ReceiveEnd::take(Message& message, bool arm, std::uint64_t& feed) {
-  const std::lock_guard lock(lock_);
-  Result<> outcome = take_locked(message, feed);
+  std::unique_ptr<Parcel> parcel;
+  std::unique_lock lock(lock_);
+  Result<> outcome = take_locked(message, parcel, feed);
   while (arm && outcome.status() == Status::would_block && ready_locked(true)) {
-    outcome = take_locked(message, feed);
+    outcome = take_locked(message, parcel, feed);
   }
   update_descriptor();
   express_ = inlets_.size() == 1 && !inlets_[0].hung_up && !inlets_[0].finished && !closed_ &&
-             complaints_.empty() && !has_descriptor() && !favour_laggards_;
+             complaints_.empty() && !has_descriptor() && !favour_laggards_ && !inlets_[0].parcel;
   only_link_ = express_ ? inlets_[0].link.get() : nullptr;
+  lock.unlock();
+  if (parcel) return open(*parcel, message);
   return outcome;
 }
 
@@ -99,10 +126,18 @@ void ReceiveEnd::receive_in_general(Result<Message>& result, Deadline deadline) 
   outcome = Status::ok;
   if (spin(result, deadline)) return;
   const Sleepers::Bed bed(sleepers_);
-  for (; !attempt(true); bed.sleep(deadline)) {
-    if (!deadline.passed()) continue;
-    outcome = Status::timeout;
-    return;
+  for (std::optional<StallNotice> stall; !attempt(true);) {
+    if (deadline.passed()) {
+      outcome = Status::timeout;
+      return;
+    }
+    // A wait for room in the pool holds the node up just as one in allocate() does.
+    if (!lacks_room()) {
+      stall.reset();
+    } else if (!stall) {
+      stall.emplace(node_->stalls(), true);
+    }
+    bed.sleep(stall ? std::min(deadline.time(), stall->before_sleep()) : deadline.time());
   }
 }
 
@@ -110,9 +145,9 @@ bool ReceiveEnd::ready_locked(bool arm) {
   if (closed_) return true;
   for (Inlet& inlet : inlets_) {
     // A muted link is armed only while empty, for the sake of its end of stream.
-    if (inlet.feed->muted && inlet.link->has_message()) continue;
-    if (arm) inlet.link->arm();
-    if (!inlet.feed->muted && inlet.link->has_message()) return true;
+    if (inlet.feed->muted && inlet.has_message()) continue;
+    if (arm && !inlet.parcel) inlet.link->arm();
+    if (!inlet.feed->muted && can_give(inlet, arm)) return true;
   }
   settle();
   return !complaints_.empty() || stream_ended();
@@ -139,7 +174,7 @@ void ReceiveEnd::settle() {
   for (std::size_t index = inlets_.size(); index-- > 0;) {
     Inlet& inlet = inlets_[index];
     const bool ended = inlet.link->ended();
-    if ((!ended && !inlet.hung_up) || inlet.link->has_message()) continue;
+    if ((!ended && !inlet.hung_up) || inlet.has_message()) continue;
     if (ended && !std::exchange(inlet.finished, true)) {
       inlet.feed->ended = true;
       senders_to_end_ -= senders_to_end_ > 0 ? 1 : 0;
@@ -159,6 +194,8 @@ void ReceiveEnd::drop(std::size_t index) {
   express_ = false;
   const auto feed = inlets_[index].feed;
   stats_.dropped += inlets_[index].link->dropped();
+  // The link goes first, or letting go of the parcel would acknowledge it.
+  inlets_[index].link.reset();
   inlets_.erase(inlets_.begin() + static_cast<std::ptrdiff_t>(index));
   if (--feed->links == 0 && !feed->expected) feeds_.erase(feed);
   bell_->ring();
@@ -185,7 +222,7 @@ void ReceiveEnd::describe_feeds(std::vector<FeedState>& feeds) {
     // A dead sender's last word on its stall no longer holds, but it may be on its way back.
     const bool returning = inlet.hung_up && inlet.feed->expected && !inlet.link->ended() &&
                            !inlet.feed->gone && !no_restarts_;
-    feeds.push_back({inlet.feed->id, returning, inlet.link->has_message(), inlet.feed->last_frame,
+    feeds.push_back({inlet.feed->id, returning, inlet.has_message(), inlet.feed->last_frame,
                      inlet.hung_up ? Stall{} : inlet.link->stall()});
   }
 }

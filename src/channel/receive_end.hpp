@@ -6,7 +6,9 @@
 #include <list>
 
 #include "channel/end.hpp"
+#include "channel/unpacking.hpp"
 #include "message/access.hpp"
+#include "message/packing.hpp"
 
 namespace tailrace::detail {
 
@@ -29,6 +31,11 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   /// `expected` names the senders, where a supervisor knows them. The stream then ends when each
   /// has ended its own or gone, and a hang-up is left for the supervisor to report.
   void listen(EndInfo info, const std::vector<std::string>& expected = {});
+
+  /// Before listen(). By default packed parts are decompressed, up to the pool's limit.
+  void set_unpacking(bool wanted, std::size_t limit);
+  /// Whether a message waits for room in the pool.
+  bool lacks_room() const;
 
   /// `result` starts empty and successful.
   [[gnu::always_inline]] void receive(Result<Message>& result, Deadline deadline) {
@@ -54,6 +61,13 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   void mute(const std::vector<std::uint64_t>& feeds);
   /// Mostly takes from the sender that is furthest behind, in place of plain turns.
   void favour_laggards();
+  /// From now on take() only checks packed parts. Decoded while their frames were open, those of a
+  /// sender that is ahead could fill the pool, and keep out what the lowest frame lacks.
+  void unpack_whole_frames();
+  /// After would_block with `arm`, the bell rings once there is room.
+  Result<> make_room_for(const Message& frame, bool arm);
+  /// After make_room_for() that frame. A failure leaves it empty.
+  Result<> unpack_frame(Message& frame);
   Spinner& spinner() noexcept { return spinner_; }
   Sleepers& sleepers() noexcept { return sleepers_; }
 
@@ -75,13 +89,20 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
     std::size_t links = 0;
     std::uint64_t last_frame = 0;
   };
+  struct Parcel {
+    Message message;
+    Unpacking unpacking;
+  };
   struct Inlet {
     std::unique_ptr<InLink> link;
     std::shared_ptr<Task> task;
     std::list<Feed>::iterator feed;
     std::uint64_t number = 0;
     bool hung_up = false;
-    bool finished = false;  ///< Its stream has ended, and all of it has been taken.
+    bool finished = false;             ///< Its stream has ended, and all of it has been taken.
+    std::unique_ptr<Parcel> parcel{};  ///< Comes before whatever is on the link.
+
+    bool has_message() const noexcept { return parcel || link->has_message(); }
   };
 
   [[gnu::always_inline]] bool take_express(Message& message) {
@@ -92,21 +113,31 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
       express_ = outcome == Take::nothing;
       return false;
     }
+    const Part& only = MessageAccess::only(message);
+    if (message.size() != 1 || only.header.encoding != Encoding::none) [[unlikely]] {
+      return keep_express(message);
+    }
     ++stats_.messages;
-    stats_.bytes +=
-        message.size() == 1 ? MessageAccess::only(message).payload.size() : message.payload_bytes();
+    stats_.bytes += only.payload.size();
     return true;
   }
+  bool keep_express(Message& message);
   void receive_in_general(Result<Message>& result, Deadline deadline);
   bool spin(Result<Message>& result, Deadline deadline);
   bool ready_locked(bool arm) override;
-  Result<> take_locked(Message& message, std::uint64_t& feed);
+  Result<> take_locked(Message& message, std::unique_ptr<Parcel>& parcel, std::uint64_t& feed);
   Result<> take_failed(std::size_t index, Take outcome);
   void turn_to_laggard() noexcept;
   void settle();
   void drop(std::size_t index);
   bool stream_ended() const noexcept;
   bool may_send(const Feed& feed) const noexcept;
+
+  void park(Inlet& inlet, Message& message);
+  bool can_give(Inlet& inlet, bool arm);
+  Result<> reserve(Unpacking& unpacking, bool arm);
+  void look_for_room();
+  Result<> open(Parcel& parcel, Message& message);
 
   void adopt(std::unique_ptr<InLink> link, const std::string& address);
   void service(std::uint64_t number);
@@ -123,6 +154,13 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   std::uint64_t next_number_ = 0;
   std::uint32_t senders_to_end_;
   bool no_restarts_ = false;
+
+  bool unpacks_ = true;
+  bool unpacks_frames_ = false;
+  std::size_t decoded_limit_ = 0;
+  std::unique_ptr<Unpacking> frame_;
+  std::unique_ptr<Task> room_task_;
+  std::optional<RoomWatch> room_watch_;
 };
 
 }  // namespace tailrace::detail

@@ -70,6 +70,7 @@ void ReceiveEnd::hang_up() noexcept {
   const std::lock_guard lock(lock_);
   while (!inlets_.empty()) drop(inlets_.size() - 1);
   complaints_.clear();
+  room_watch_.reset();
   bell_->ring();
 }
 

@@ -137,10 +137,11 @@ bool Router::wants(const Header& header) const noexcept {
                      [&](const auto& lane) { return lane->sieve().passes(header); });
 }
 
-void Router::note_turned_away(const Message& message, const Demand& demand) {
+void Router::note_turned_away(const Message& message, const Demand& demand, double ratio) {
   turned_away_.clear();
   const auto note = [&](Lane& lane) {
-    const Demand wanted = lane.demand_of(message, demand);
+    Demand wanted = lane.demand_of(message, demand);
+    wanted.bytes = static_cast<std::size_t>(static_cast<double>(wanted.bytes) * ratio);
     if (wanted.slots != 0) turned_away_.push_back({&lane, wanted});
   };
   if (pattern_ != Pattern::publish) return note(lane_of(message[0].header.frame));

@@ -51,8 +51,9 @@ class Router {
   }
   bool wants(const Header& header) const noexcept;
 
-  /// Remembers what the message takes of each lane, in place of the last such.
-  void note_turned_away(const Message& message, const Demand& demand);
+  /// Remembers what the message takes of each lane, in place of the last such. Its bytes are
+  /// scaled by `ratio`, for one that has yet to be compressed.
+  void note_turned_away(const Message& message, const Demand& demand, double ratio = 1);
   /// Whether that message would go now. If not, `arm` asks for a ring from those in the way.
   bool has_room_again(bool arm, bool patient);
   /// Likewise for some small message.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "channel/node_core.hpp"
+#include "message/packing.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::detail {
@@ -44,10 +45,12 @@ inline Offer SendEnd::try_route(Message& message, const Demand& demand) {
     if (router_.take_new_backlog()) tending_->schedule();
   } else {
     router_.note_turned_away(message, demand);
+    turned_away_payload_ = nullptr;
   }
   turned_away_ = offer != Offer::ready;
   only_link_ = router_.only_link();
-  express_ = only_link_ != nullptr && !turned_away_ && !has_descriptor();
+  express_ = only_link_ != nullptr && !turned_away_ && !has_descriptor() &&
+             compression_.codec == Encoding::none;
   update_descriptor();
   return offer;
 }
@@ -61,6 +64,14 @@ Result<> SendEnd::send(Message& message, Deadline deadline) {
                                              Message::part_limit, message.size())};
     }
   }
+  if (compression_.codec != Encoding::none &&
+      std::any_of(message.begin(), message.end(), is_packable)) {
+    return send_packed(message, deadline);
+  }
+  return send_as_it_is(message, deadline);
+}
+
+Result<> SendEnd::send_as_it_is(Message& message, Deadline deadline) {
   const Demand demand = Demand::of(message);
   std::unique_lock lock(lock_);
   const Offer offer = try_route(message, demand);
@@ -217,8 +228,9 @@ bool SendEnd::ready_locked(bool arm) {
   return turned_away_ ? router_.has_room_again(arm, false) : router_.has_room_for_small(arm);
 }
 
-void SendEnd::note_stall(Stall stall, bool wake) {
+void SendEnd::note_stall(Stall stall, bool wake, bool caught_up) {
   const std::lock_guard lock(lock_);
+  if (caught_up) last_frame_ = std::max(last_frame_, stall.frame);
   stall.frame = stall.active() ? std::min(stall.frame, last_frame_) : stall_.frame;
   stall_ = stall;
   for (auto& [number, served] : served_) served.outlet.link->note_stall(stall_, wake);

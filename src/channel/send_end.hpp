@@ -55,8 +55,9 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   void peer_gone(const std::string& name, bool finished) override;
   void expect_no_restarts() override;
 
-  /// Tells the receivers of a stall of the node's. Its frame is lowered to the last one sent here.
-  void note_stall(Stall stall, bool wake);
+  /// Tells the receivers of a stall of the node's. Its frame is lowered to the last one sent here,
+  /// unless the node has `caught_up` with it.
+  void note_stall(Stall stall, bool wake, bool caught_up);
 
   /// Without `queued`, which costs a look at every link.
   SenderStats counts() const;
@@ -72,6 +73,9 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   bool is_own(const Message& message) const;
   bool must_complain() const;
   void check(const Message& message) const;
+  Result<> send_as_it_is(Message& message, Deadline deadline);
+  Result<> send_packed(Message& message, Deadline deadline);
+  bool expects_no_room(const Message& message, const void* payload);
   Offer try_route(Message& message, const Demand& demand);
   Result<> send_slowly(Message& message, const Demand& demand, Offer offer, Deadline deadline);
   Result<> reason_to_stop();
@@ -90,6 +94,7 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
 
   const std::string address_;
   const bool at_least_once_;
+  const Compression compression_;
   Router router_;
   std::map<std::uint64_t, Served> served_;
   std::uint64_t next_number_ = 0;
@@ -97,6 +102,8 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
 
   Stall stall_;
   bool turned_away_ = false;  ///< The last message was, and the router knows what it needs.
+  const void* turned_away_payload_ = nullptr;  ///< If it had been compressed. Only ever compared.
+  double packing_ratio_ = 0;
   PolledStall polled_stall_{*this};
 
   std::unique_ptr<Task> tending_;

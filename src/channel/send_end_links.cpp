@@ -17,6 +17,7 @@ SendEnd::SendEnd(std::shared_ptr<NodeCore> node, const EndInfo& info,
     : End(std::move(node)),
       address_(info.address),
       at_least_once_(info.at_least_once),
+      compression_(info.compression),
       router_(info.shape.pattern, info.shape.receivers, at_least_once_, expected, info.filters,
               stats_) {}
 

@@ -15,10 +15,11 @@ void Stalls::set_upstream(std::function<std::uint64_t()> lowest_frame) {
   upstream_ = std::move(lowest_frame);
 }
 
-void Stalls::begin(bool on_memory) {
+void Stalls::begin(bool on_memory, bool caught_up) {
   const std::lock_guard lock(mutex_);
   if (stalled_threads_++ != 0) return;
   stall_ = {stall_.epoch + 1, upstream_ ? upstream_() : no_frame, on_memory};
+  caught_up_ = caught_up;
   tell(false);
 }
 
@@ -42,7 +43,8 @@ void Stalls::end() {
 
 void Stalls::tell(bool wake) {
   for (const auto& weak : ends_) {
-    if (const auto end = weak.lock()) end->note_stall(stall_, wake);
+    if (const auto end = weak.lock())
+      end->note_stall(stall_, wake, caught_up_ && stall_.frame != no_frame);
   }
 }
 

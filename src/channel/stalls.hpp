@@ -21,7 +21,9 @@ class Stalls {
   /// For a node that forwards: gives the lowest frame still held up on its way in, or no_frame.
   void set_upstream(std::function<std::uint64_t()> lowest_frame);
 
-  void begin(bool on_memory);
+  /// A forwarder that has `caught_up` holds nothing back: any frame that it has not sent, below the
+  /// one held up on its way in, was filtered out.
+  void begin(bool on_memory, bool caught_up);
   /// The stall is a long one: idle forwarders downstream are woken to pass it on.
   /// Returns when to insist again.
   Clock::time_point insist();
@@ -36,12 +38,14 @@ class Stalls {
   Stall stall_;
   std::size_t stalled_threads_ = 0;
   bool insisted_ = false;
+  bool caught_up_ = false;
 };
 
 /// One blocked call's stall. It begins only if the call has to sleep.
 class StallNotice {
  public:
-  StallNotice(Stalls& stalls, bool on_memory) : stalls_(stalls), on_memory_(on_memory) {}
+  StallNotice(Stalls& stalls, bool on_memory, bool caught_up = false)
+      : stalls_(stalls), on_memory_(on_memory), caught_up_(caught_up) {}
   StallNotice(const StallNotice&) = delete;
   StallNotice& operator=(const StallNotice&) = delete;
   ~StallNotice() {
@@ -52,13 +56,14 @@ class StallNotice {
   /// Returns when to wake at the latest, and call this again. The first sleep is a short one.
   Clock::time_point before_sleep() {
     if (std::exchange(begun_, true)) return stalls_.insist();
-    stalls_.begin(on_memory_);
+    stalls_.begin(on_memory_, caught_up_);
     return Clock::now() + std::chrono::milliseconds(1);
   }
 
  private:
   Stalls& stalls_;
   const bool on_memory_;
+  const bool caught_up_;
   bool begun_ = false;
 };
 

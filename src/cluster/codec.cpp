@@ -22,8 +22,8 @@ auto fields(T& value) {
     auto& [a, b, c, d, e, f, g, h, i, j, k, l, m] = value;
     return std::tie(a, b, c, d, e, f, g, h, i, j, k, l, m);
   } else if constexpr (std::is_same_v<Plain, PortPlan>) {
-    auto& [a, b, c, d, e, f, g] = value;
-    return std::tie(a, b, c, d, e, f, g);
+    auto& [a, b, c, d, e, f, g, h, i, j, k] = value;
+    return std::tie(a, b, c, d, e, f, g, h, i, j, k);
   } else if constexpr (std::is_same_v<Plain, Configured> || std::is_same_v<Plain, TapPlan>) {
     auto& [a, b, c, d, e, f, g] = value;
     return std::tie(a, b, c, d, e, f, g);
@@ -38,7 +38,7 @@ auto fields(T& value) {
     return std::tie(a, b, c);
   } else if constexpr (std::is_same_v<Plain, Setting> || std::is_same_v<Plain, PeerGone> ||
                        std::is_same_v<Plain, Connected> || std::is_same_v<Plain, Usage> ||
-                       std::is_same_v<Plain, Start>) {
+                       std::is_same_v<Plain, Start> || std::is_same_v<Plain, Compression>) {
     auto& [a, b] = value;
     return std::tie(a, b);
   } else {
@@ -77,7 +77,11 @@ constexpr std::uint64_t highest() {
   if constexpr (std::is_same_v<T, Pattern>) {
     return static_cast<std::uint64_t>(Pattern::publish);
   } else if constexpr (std::is_same_v<T, Overflow>) {
-    return static_cast<std::uint64_t>(Overflow::drop_newest);
+    return static_cast<std::uint64_t>(Overflow::drop_oldest);
+  } else if constexpr (std::is_same_v<T, Encoding>) {
+    return static_cast<std::uint64_t>(Encoding::lz4);
+  } else if constexpr (std::is_signed_v<T>) {
+    return ~std::uint64_t{0};  // A negative number goes as its two's complement.
   } else {
     return std::numeric_limits<T>::max();
   }

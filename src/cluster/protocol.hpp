@@ -48,6 +48,10 @@ struct PortPlan {
   Overflow overflow = Overflow::block;  ///< Inputs only.
   /// The replicas at the other end, by name. For a by-frame output, in order of their index.
   std::vector<std::string> peers;
+  Filter filter{};                          ///< Inputs only.
+  bool thinned = false;                     ///< Inputs only: it, or one upstream, has a filter.
+  std::map<std::string, Filter> filters{};  ///< Outputs only: of the peers that have one.
+  Compression compression{};                ///< Outputs only.
 };
 
 /// A message, known by its first part.

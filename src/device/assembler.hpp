@@ -34,6 +34,7 @@ class Assembler {
   void close(std::uint64_t frame) { close(open_.find(frame)); }
 
   bool has_output() const noexcept { return !output_.empty(); }
+  const Message& next() const noexcept { return output_.front().first; }
   Message pop();
 
   bool empty() const noexcept { return open_.empty(); }

@@ -25,6 +25,7 @@ FrameInput::FrameInput(Receiver input, FrameOptions options, bool may_repeat)
       may_repeat_(may_repeat),
       assembler_(std::move(options.sources)) {
   end_.favour_laggards();
+  end_.unpack_whole_frames();
 }
 
 Result<> FrameInput::step(Message& frame, bool arm) {
@@ -44,8 +45,12 @@ Result<> FrameInput::step(Message& frame, bool arm) {
       return taken;
     }
   }
-  if (assembler_.has_output()) frame = assembler_.pop();
-  return {};
+  if (!assembler_.has_output()) return {};
+  Result<> room = end_.make_room_for(assembler_.next(), arm);
+  lacks_room_ = !room;
+  if (lacks_room_) return room;
+  frame = assembler_.pop();
+  return end_.unpack_frame(frame);
 }
 
 void FrameInput::add(Message message, std::uint64_t feed) {

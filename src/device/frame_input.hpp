@@ -20,7 +20,10 @@ class FrameInput {
   /// Takes at most one message, without waiting. A success may leave `frame` empty: call again.
   /// After would_block with `arm`, sleep on the channel's bell until next_check().
   Result<> step(Message& frame, bool arm);
-  Clock::time_point next_check() const noexcept { return next_check_; }
+  Clock::time_point next_check() const noexcept {
+    // A frame that waits for room in the pool holds up the checks too.
+    return lacks_room_ ? Clock::time_point::max() : next_check_;
+  }
   /// Whether the next step may read other senders than the channel is now set to.
   bool steering() const noexcept {
     return muting_ || (!assembler_.empty() && assembler_.held_bytes() >= read_ahead_);
@@ -47,6 +50,7 @@ class FrameInput {
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
   Clock::time_point next_check_ = Clock::time_point::max();
   bool muting_ = false;
+  bool lacks_room_ = false;
   std::vector<std::uint32_t> awaited_;
 };
 

@@ -23,8 +23,10 @@ Inputs::Inputs(const std::shared_ptr<NodeCore>& node, const Plan& plan, const De
                         .shape = shape,
                         .window = channel.window,
                         .overflow = channel.overflow,
-                        .follows_stalls = true},
+                        .follows_stalls = true,
+                        .filter = channel.filter},
                        channel.peers);
+      thinned_ |= channel.thinned;
       port.repeated = port.repeated && channel.at_least_once;
     }
     if (!port.end) continue;
@@ -93,6 +95,7 @@ void Inputs::count(Port& port) {
     const std::uint64_t collected = port.end->taken_at_most_once();
     counters_.collected.add(collected - std::exchange(port.collected, collected));
   }
+  if (now.refused != port.counted.refused) counters_.lost.add(now.refused - port.counted.refused);
   counters_.bytes_in.add(now.bytes - port.counted.bytes);
   port.counted = now;
   if (!port.frames) return;
@@ -115,8 +118,8 @@ Inputs::Look Inputs::look(Arrival& arrival, bool arm) {
     if (outcome.status() == Status::would_block) continue;
     port.ended = outcome.status() == Status::end_of_stream;
     if (port.ended) continue;
-    outcome.value();
     count(port);
+    outcome.value();
     arrival.port = port.declared;
     return arrival.message.empty() ? Look::busy : Look::arrived;
   }
@@ -139,9 +142,14 @@ Inputs::Look Inputs::wait(Arrival& arrival) {
   if (!spinner_.spin(Deadline::never(), 1, [&] { return attempt(false); })) {
     while (!attempt(true)) {
       // A device that is idle because its own sender is held back is held back too.
-      StallNotice stall(node_.stalls(), false);
+      const Port& first = ports_.front();
+      const bool lacks_room =
+          std::ranges::any_of(ports_, [](const Port& port) { return port.end->lacks_room(); });
+      const bool caught_up = thinned_ && !lacks_room && !first.ordered &&
+                             (!first.frames || first.frames->assembler().empty());
+      StallNotice stall(node_.stalls(), lacks_room, caught_up);
       Clock::time_point wake = Clock::time_point::max();
-      if (upstream_stalled()) {
+      if (lacks_room || upstream_stalled()) {
         stall.before_sleep();
         wake = stall.before_sleep();  // As a long one, which wakes the next forwarder.
       }

@@ -74,6 +74,7 @@ class Inputs {
   std::vector<FeedState> feeds_;
   std::vector<FeedState> held_up_feeds_;  ///< Under the lock of the node's Stalls.
   std::uint64_t epochs_seen_ = 0;
+  bool thinned_ = false;  ///< A filter upstream may keep some frames from ever coming.
 };
 
 }  // namespace tailrace::detail

@@ -51,7 +51,9 @@ Session::Session(DeviceContext& context, StandingOrders& orders,
                                {.address = channel.address,
                                 .shape = shape,
                                 .at_least_once = channel.at_least_once,
-                                .window = SenderOptions{}.window},
+                                .window = SenderOptions{}.window,
+                                .compression = channel.compression,
+                                .filters = channel.filters},
                                channel.peers);
   }
   if (context.plan.restarted) {

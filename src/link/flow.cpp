@@ -3,6 +3,22 @@
 #include <algorithm>
 
 namespace tailrace::detail {
+namespace {
+
+bool advance_head(FlowState& state, std::uint64_t& head, std::size_t slots) noexcept {
+  std::uint64_t expected = head;
+  // [claim] [taken]
+  if (!state.taken_slots.compare_exchange_strong(expected, head + slots,
+                                                 std::memory_order_acq_rel)) {
+    return false;
+  }
+  head += slots;
+  // Relaxed, as are the bytes: a count that lags only makes the queue seem longer.
+  state.taken_messages.fetch_add(1, std::memory_order_relaxed);
+  return true;
+}
+
+}  // namespace
 
 void FlowOut::open(ReceiverTerms terms, std::shared_ptr<const os::Bell> bell, std::size_t window,
                    bool follows_stalls) {
@@ -67,6 +83,16 @@ std::uint64_t FlowOut::queued() {
 
 void FlowOut::note_drop() { state_->dropped.fetch_add(1, std::memory_order_relaxed); }
 
+bool FlowOut::claim(std::size_t slots) noexcept {
+  return advance_head(*state_, taken_slots_, slots);
+}
+
+void FlowOut::count_drop(std::size_t bytes) noexcept {
+  state_->taken_bytes.fetch_add(bytes, std::memory_order_relaxed);
+  note_drop();
+  refresh();
+}
+
 void FlowOut::note_stall(const Stall& stall, bool wake) {
   // A reader may pair one stall's epoch with the next one's frame, which it would soon see anyway.
   state_->stall_frame.store(stall.frame, std::memory_order_relaxed);
@@ -82,6 +108,21 @@ Take FlowIn::offer_credit() noexcept {
     state_->credit_wanted.answer(*bell_);
   }
   return Take::message;
+}
+
+bool FlowIn::catch_up() noexcept {
+  const std::uint64_t head = state_->taken_slots.load(std::memory_order_acquire);  // [claim]
+  return std::exchange(taken_slots_, head) != head;
+}
+
+bool FlowIn::claim(std::size_t slots) noexcept {
+  return advance_head(*state_, taken_slots_, slots);
+}
+
+Take FlowIn::count_claimed(std::size_t bytes) noexcept {
+  ++taken_messages_;
+  taken_bytes_ = state_->taken_bytes.fetch_add(bytes, std::memory_order_relaxed) + bytes;
+  return state_->credit_wanted.wanted() ? offer_credit() : Take::message;
 }
 
 std::uint64_t FlowIn::dropped() const noexcept {

@@ -3,6 +3,10 @@
 // Credit, wake-ups and end of stream, for links whose two ends share memory: a heap block between
 // threads, a mapped page between processes. Each word has one writer, apart from the wake flags,
 // and any value in it is harmless to the reader.
+//
+// Towards a drop-oldest subscriber the head of the queue is shared, and both ends write the counts
+// of what has been taken. [claim] The oldest message belongs to whichever end moves `taken_slots`
+// past it, by compare-and-swap. That end adds to the other two counts afterwards.
 
 #include <atomic>
 #include <cstdint>
@@ -76,6 +80,10 @@ class FlowOut : public OutLink {
     return !state_->message_wanted.wanted() || wake_receiver();
   }
 
+  /// Whether this end has won the message at taken_slots(). If so, count_drop() must follow.
+  bool claim(std::size_t slots) noexcept;
+  void count_drop(std::size_t bytes) noexcept;
+
   void refresh() noexcept;
   std::uint64_t put_slots() const noexcept { return put_slots_; }
   /// As of the last refresh.
@@ -126,6 +134,14 @@ class FlowIn : public InLink {
 
   std::uint64_t taken_slots() const noexcept { return taken_slots_; }
   std::uint64_t taken_messages() const noexcept { return taken_messages_; }
+
+  // With a shared head.
+
+  /// Moves taken_slots() to it. Returns whether that changed anything.
+  bool catch_up() noexcept;
+  /// Whether this end has won the message at taken_slots(). If so, count_claimed() must follow.
+  bool claim(std::size_t slots) noexcept;
+  Take count_claimed(std::size_t bytes) noexcept;
 
  private:
   Take offer_credit() noexcept;

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "os/text.hpp"
+#include "run/filters.hpp"
 #include "run/table_reader.hpp"
 
 namespace tailrace::runner {
@@ -14,7 +15,20 @@ using detail::Pattern;
 
 /// Notes unknown keys, and returns the known ones that they were probably meant to be.
 std::vector<std::string> check_keys(const Table& table, Mistakes& mistakes) {
-  const std::vector<std::string> keys{"from", "to", "pattern", "delivery", "window", "overflow"};
+  const std::vector<std::string> keys{"from",
+                                      "to",
+                                      "pattern",
+                                      "delivery",
+                                      "window",
+                                      "overflow",
+                                      "compress",
+                                      "level",
+                                      "filter",
+                                      "filter.sources",
+                                      "filter.kinds",
+                                      "filter.flags",
+                                      "filter.without_flags",
+                                      "filter.every"};
   std::vector<std::string> meant;
   for (const auto& [key, value] : table.values) {
     if (std::ranges::count(keys, key) != 0) continue;
@@ -71,6 +85,13 @@ std::string conflict(const ChannelSpec& channel, const Topology& topology) {
       return fmt::format("the channels from {} must agree on 'delivery'; the other is on line {}",
                          port, line);
     }
+    if (earlier.compression.codec != channel.compression.codec ||
+        earlier.compression.level != channel.compression.level) {
+      return fmt::format(
+          "the channels from {} must agree on 'compress' and 'level', since a message is "
+          "compressed once for all; the other is on line {}",
+          port, line);
+    }
   }
   return "";
 }
@@ -83,8 +104,11 @@ ChannelSpec read_terms(const TableReader& reader) {
   channel.pattern = pattern ? static_cast<Pattern>(*pattern) : fallback;
   channel.at_least_once = reader.choice("delivery", {"at-most-once", "at-least-once"}) == 1U;
   channel.window = reader.size("window").value_or(channel.window);
-  if (reader.choice("overflow", {"block", "drop-newest"}) == 1U) {
-    channel.overflow = Overflow::drop_newest;
+  channel.filter = read_filter(reader);
+  channel.compression = read_compression(reader);
+  channel.overflow = static_cast<Overflow>(
+      reader.choice("overflow", {"block", "drop-newest", "drop-oldest"}).value_or(0));
+  if (channel.overflow != Overflow::block) {
     if (channel.pattern != Pattern::publish) {
       reader.reject("overflow", "only a channel with pattern = \"publish\" can drop messages");
     } else if (channel.at_least_once) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "message/sieve.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::runner {
@@ -24,6 +25,35 @@ void add_peers(const DeviceSpec& device, detail::PortPlan& port) {
   for (std::uint32_t replica = 0; replica < device.replicas; ++replica) {
     port.peers.push_back(device.replica_name(replica));
   }
+}
+
+bool has_filter(const ChannelSpec& channel) { return !detail::Sieve(channel.filter).passes_all(); }
+
+void add_filter(const DeviceSpec& receiver, const ChannelSpec& channel, detail::PortPlan& port) {
+  if (!has_filter(channel)) return;
+  for (std::uint32_t replica = 0; replica < receiver.replicas; ++replica) {
+    port.filters[receiver.replica_name(replica)] = channel.filter;
+  }
+}
+
+bool is_thinned(const Topology& topology, const ChannelSpec& channel) {
+  const std::size_t sender = channel.from.device;
+  return has_filter(channel) || std::ranges::any_of(topology.channels, [&](const auto& other) {
+           return has_filter(other) &&
+                  (other.to.device == sender || topology.feeds(other.to.device, sender));
+         });
+}
+
+/// The sources that get through the filters on some path. With no value, all do.
+using Passing = std::optional<std::set<std::uint32_t>>;
+
+Passing narrowed(const Passing& passing, const Filter& filter) {
+  if (filter.sources.empty()) return passing;
+  std::set<std::uint32_t> both;
+  for (const std::uint32_t source : filter.sources) {
+    if (!passing || passing->contains(source)) both.insert(source);
+  }
+  return both;
 }
 
 /// A restarted source starts again with the last frame that it had begun.
@@ -63,6 +93,8 @@ detail::Plan make_plan(const Topology& topology, std::size_t device, std::uint32
           port_plan(topology, channel, channel.to.port, placement.threads));
       input.window = channel.window;
       input.overflow = channel.overflow;
+      input.filter = channel.filter;
+      input.thinned = is_thinned(topology, channel);
       add_peers(topology.devices[channel.from.device], input);
     }
     if (channel.from.device == device) {
@@ -71,7 +103,9 @@ detail::Plan make_plan(const Topology& topology, std::size_t device, std::uint32
         output = plan.outputs.insert(
             output, port_plan(topology, channel, channel.from.port, placement.threads));
       }
+      output->compression = channel.compression;
       add_peers(topology.devices[channel.to.device], *output);
+      add_filter(topology.devices[channel.to.device], channel, *output);
     }
   }
   return plan;
@@ -90,26 +124,29 @@ std::vector<std::uint32_t> sources_for(const Topology& topology, std::size_t dev
   };
 
   std::set<std::uint32_t> sources;
-  std::set<std::size_t> reached;
-  std::vector<std::size_t> open{device};
+  std::set<std::size_t> silent;
+  std::set<std::pair<std::size_t, Passing>> reached;
+  std::vector<std::pair<std::size_t, Passing>> open{{device, std::nullopt}};
   while (!open.empty()) {
-    const std::size_t receiver = open.back();
+    const auto [receiver, downstream] = std::move(open.back());
     open.pop_back();
     for (const ChannelSpec& channel : topology.channels) {
-      if (channel.to.device != receiver || (receiver == device && channel.to.port != "in") ||
-          !reached.insert(channel.from.device).second) {
+      if (channel.to.device != receiver || (receiver == device && channel.to.port != "in"))
         continue;
-      }
+      const Passing passing = narrowed(downstream, channel.filter);
+      if (!reached.emplace(channel.from.device, passing).second) continue;
       const Declaration& sender = declarations[channel.from.device];
       if (sender.announced) {
-        sources.insert(sender.announced->begin(), sender.announced->end());
+        for (const std::uint32_t source : *sender.announced) {
+          if (!passing || passing->contains(source)) sources.insert(source);
+        }
         continue;
       }
-      if (sender.produces) {
+      if (sender.produces && silent.insert(channel.from.device).second) {
         complain(text::quoted(topology.devices[channel.from.device].name()) +
                  " announced no sources");
       }
-      open.push_back(channel.from.device);
+      open.emplace_back(channel.from.device, passing);
     }
   }
   return {sources.begin(), sources.end()};

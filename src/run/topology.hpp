@@ -50,6 +50,8 @@ struct ChannelSpec {
   bool at_least_once = false;
   std::size_t window = std::size_t{16} << 20U;
   Overflow overflow = Overflow::block;
+  Filter filter{};
+  Compression compression{};
 };
 
 struct Topology {

@@ -83,6 +83,19 @@ struct Crash : tailrace::Device {
   std::string tally = path_option("tally");
 };
 
+/// Makes only what is wanted of ten frames.
+struct Lazy : tailrace::Device {
+  bool produce() override {
+    for (tailrace::Header header; header.frame < 10; ++header.frame) {
+      if (wants(header)) send({header, allocate(0)});
+      if (side.wants(header)) side.send({header, allocate(0)});
+    }
+    return false;
+  }
+
+  tailrace::Output side = output("side");
+};
+
 /// A relay that writes down which bytes of which memory file hold each payload.
 struct Locate : tailrace::Device {
   void on_connect() override { log.open(path); }
@@ -227,6 +240,7 @@ int main(int argc, char** argv) {
   if (kind == "split") return tailrace::run<Split>(argc, argv);
   if (kind == "join") return tailrace::run<Join>(argc, argv);
   if (kind == "crash") return tailrace::run<Crash>(argc, argv);
+  if (kind == "lazy") return tailrace::run<Lazy>(argc, argv);
   if (kind == "locate") return tailrace::run<Locate>(argc, argv);
   if (kind == "calibrate") return tailrace::run<Calibrate>(argc, argv);
   if (kind == "apply") return tailrace::run<Apply>(argc, argv);

@@ -105,6 +105,7 @@ void write_slot(Input& input, crash::MockSender& mock) {
   head.form = static_cast<SlotForm>(number<std::uint8_t>(input, 3) & 3U);
   head.encoding = number<std::uint8_t>(input, 2) & 3U;
   head.bits = input.ConsumeIntegral<std::uint8_t>() & 15U;
+  head.flags = input.ConsumeBool() ? flag::packed : 0;
   head.length = number<std::uint8_t>(input, inline_limit);
   const Slot& slot = mock.write(
       head, {number(input, 3U), number(input, 9U), number(input, size), number(input, size)});
@@ -123,7 +124,9 @@ void play_sender(Input& input) {
   require(os::receive_packet(theirs, packet) == os::Io::done, "the hello arrives");
   std::unique_ptr<InLink> link;
   try {
-    link = make_local_in(home().host, home().end(), std::move(theirs), packet);
+    EndInfo end = home().end();
+    end.overflow = input.PickValueInArray({Overflow::block, Overflow::drop_oldest});
+    link = make_local_in(home().host, end, std::move(theirs), packet);
   } catch (const Error&) {
     require(os::receive_packet(mock.socket, packet) == os::Io::done &&
                 record_of<Opening>(packet).type == PacketType::refusal,
@@ -142,6 +145,7 @@ void play_sender(Input& input) {
     if (action == 4 && !held.empty()) held.erase(held.begin());
     if (action != 5) continue;
     mock.publish();
+    if (link->has_message()) link->room_wanted();
     Message message;
     const Take outcome = link->take(message);
     if (outcome == Take::message) {
@@ -171,7 +175,9 @@ bool put_message(Input& input, OutLink& link) {
     message.add({}, home().pool->allocate(size, Pool::Effort::grow));
   }
   const Demand demand = Demand::of(message);
-  if (link.terms() == nullptr || link.offer(message, demand) != Offer::ready) return false;
+  if (link.terms() == nullptr) return false;
+  if (link.terms()->overflow == Overflow::drop_oldest) link.drop_oldest(demand);
+  if (link.offer(message, demand) != Offer::ready) return false;
   link.put(message, demand);
   return true;
 }
@@ -187,7 +193,9 @@ void play_receiver(Input& input) {
   for (int step = 0; step < most_steps && input.remaining_bytes() > 0 && link->service(); ++step) {
     const auto action = step == 0 ? 0 : input.ConsumeIntegralInRange(0, 7);
     if (action == 0) {
-      send_roughly(input, mock.socket, Welcome{.window = number<std::uint64_t>(input, 4096)},
+      send_roughly(input, mock.socket,
+                   Welcome{.window = number<std::uint64_t>(input, 4096),
+                           .overflow = number<std::uint16_t>(input, 2)},
                    {mock.bell.descriptor().get()});
     }
     if (action == 1) send_roughly(input, mock.socket, Refusal{}, {});

@@ -13,7 +13,7 @@ namespace {
 class Link : public OverEveryLink {
  protected:
   void connect(const SenderOptions& options = {}) {
-    in = far.pull(address());
+    in = far.pull(address(), {.decompress = false});  // Any flags may be sent.
     out = near.push(address(), options);
     out->wait_for_receivers(1, ample).value();
   }

@@ -1,5 +1,6 @@
 // A cell of the ring belongs to the sender until [put] passes it, and to the receiver until [taken]
-// passes it back. After the receiver's hang-up they are all the sender's.
+// passes it back. After the receiver's hang-up they are all the sender's. Where the sender may
+// drop the oldest, either end empties that cell and claims it under one lock, which is a leaf.
 
 #include "link/inproc/pipe.hpp"
 
@@ -7,6 +8,7 @@
 
 #include "link/number_ring.hpp"
 #include "message/access.hpp"
+#include "message/packing.hpp"
 
 namespace tailrace::detail {
 namespace {
@@ -43,6 +45,7 @@ struct Pipe {
   alignas(line_pair) std::atomic<std::uint64_t> put{0};
   alignas(line_pair) std::array<Message, pipe_capacity> cells;
   std::unique_ptr<NumberRing> acknowledgements;
+  os::SpinLock head_lock;
   Farewell senders, receivers;
 };
 
@@ -78,6 +81,19 @@ class PipeOut final : public FlowOut {
     return true;
   }
 
+  std::uint64_t drop_oldest(const Demand& demand) override {
+    for (std::uint64_t dropped = 0;; ++dropped) {
+      if (fits(1, demand.bytes)) return dropped;
+      Message oldest;  // Its buffers go back after the lock has been released.
+      const std::lock_guard lock(pipe_->head_lock);
+      refresh();
+      if (fits(1, demand.bytes)) return dropped;
+      oldest = std::move(pipe_->cells[taken_slots() % pipe_capacity]);
+      claim(1);
+      count_drop(oldest.payload_bytes());
+    }
+  }
+
   void take_acknowledgements(std::vector<std::uint32_t>& numbers) override {
     pipe_->acknowledgements->drain(acknowledged_, [&](std::uint32_t n) { numbers.push_back(n); });
   }
@@ -98,8 +114,11 @@ class PipeOut final : public FlowOut {
 
 class PipeIn final : public FlowIn {
  public:
-  PipeIn(std::shared_ptr<Pipe> pipe, const EndInfo& sender, const std::string& sender_name)
-      : FlowIn(pipe->flow, sender.bell, sender_name), pipe_(std::move(pipe)) {
+  PipeIn(std::shared_ptr<Pipe> pipe, const EndInfo& sender, const std::string& sender_name,
+         bool shares_head)
+      : FlowIn(pipe->flow, sender.bell, sender_name),
+        pipe_(std::move(pipe)),
+        shares_head_(shares_head) {
     if (!pipe_->acknowledgements) return;
     acknowledger_ = std::make_shared<Acknowledger>(
         std::shared_ptr<NumberRing>(pipe_, pipe_->acknowledgements.get()),
@@ -115,20 +134,33 @@ class PipeIn final : public FlowIn {
   std::string fault() const override { return ""; }
 
   bool has_message() noexcept override {
-    if (known_put_ == taken_slots()) known_put_ = pipe_->put.load(std::memory_order_acquire);
+    if (shares_head_) catch_up();
+    if (known_put_ <= taken_slots()) known_put_ = pipe_->put.load(std::memory_order_acquire);
     return known_put_ != taken_slots();  // [put]
   }
+  std::size_t room_wanted() noexcept override {
+    const auto lock = hold_head();
+    return has_message() ? room_to_unpack(pipe_->cells[taken_slots() % pipe_capacity]) : 0;
+  }
   Take take(Message& message) override {
+    auto lock = hold_head();
     if (!has_message()) return Take::nothing;
     Message& cell = pipe_->cells[taken_slots() % pipe_capacity];
     if (acknowledger_) acknowledger_->attach(cell, taken_messages());
     message = std::move(cell);
-    count_take(1, message.payload_bytes());
-    return Take::message;
+    if (!shares_head_) return count_take(1, message.payload_bytes());
+    claim(1);
+    lock.unlock();
+    return count_claimed(message.payload_bytes());
   }
 
  private:
+  std::unique_lock<os::SpinLock> hold_head() noexcept {
+    return shares_head_ ? std::unique_lock(pipe_->head_lock) : std::unique_lock<os::SpinLock>();
+  }
+
   std::shared_ptr<Pipe> pipe_;
+  const bool shares_head_;
   std::shared_ptr<Acknowledger> acknowledger_;
   std::uint64_t known_put_ = 0;
 };
@@ -141,7 +173,8 @@ std::pair<std::unique_ptr<OutLink>, std::unique_ptr<InLink>> make_pipe(
   const auto pipe = std::make_shared<Pipe>();
   if (sender.at_least_once) pipe->acknowledgements = std::make_unique<NumberRing>();
   return {std::make_unique<PipeOut>(pipe, sender, receiver, receiver_name),
-          std::make_unique<PipeIn>(pipe, sender, sender_name)};
+          std::make_unique<PipeIn>(pipe, sender, sender_name,
+                                   receiver.overflow == Overflow::drop_oldest)};
 }
 
 }  // namespace tailrace::detail

@@ -16,7 +16,7 @@ namespace tailrace::detail {
 
 enum class SlotForm : std::uint8_t {
   inlined,   ///< The payload is the slot's body.
-  lent,      ///< The body starts with a SlotLoan.
+  lent,      ///< The body starts with a SlotLoan. A packed part's room_to_unpack() follows.
   user,      ///< The body is the user bytes of the part before.
   overflow,  ///< The whole message is in the overflow area.
 };

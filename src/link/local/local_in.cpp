@@ -15,8 +15,12 @@ namespace {
 class LocalIn final : public FlowIn {
  public:
   LocalIn(const LinkHost& host, const Hello& hello, std::vector<os::Fd>& descriptors,
-          std::shared_ptr<LinkPage> page, const std::shared_ptr<const os::Bell>& credit_bell)
-      : FlowIn(page->flow, credit_bell, text::printable(hello.name.str())), page_(std::move(page)) {
+          std::shared_ptr<LinkPage> page, const std::shared_ptr<const os::Bell>& credit_bell,
+          bool shares_head)
+      : FlowIn(page->flow, credit_bell, text::printable(hello.name.str())),
+        page_(std::move(page)),
+        shares_head_(shares_head),
+        unusual_(shares_head) {
     publish_budget(descriptors.back().get());
     if (hello.at_least_once != 0) {
       acknowledger_ = std::make_shared<Acknowledger>(
@@ -54,12 +58,22 @@ class LocalIn final : public FlowIn {
 
   std::string fault() const override { return fault_; }
 
-  bool has_message() noexcept override { return broken_ || published(next_slot()); }
+  bool has_message() noexcept override {
+    return broken_ || (shares_head_ ? find_head() : published(next_slot()));
+  }
+
+  std::size_t room_wanted() noexcept override {
+    try {
+      return MessageSlots::at(*page_, taken_slots()).room_wanted();
+    } catch (const ProtocolError&) {
+      return 0;
+    }
+  }
 
   // The commonest small message makes no call but the last, and so saves no register.
   Take take(Message& message) override {
     const SlotRun ring(page_->ring, taken_slots());
-    if (broken_) return Take::broken;
+    if (unusual_) return take_unusually(message);
     if (!published(ring[0])) {
       prefetch_for_reading(ring[0]);  // So that both of its cache lines cross at once.
       run_ = 0;
@@ -80,6 +94,8 @@ class LocalIn final : public FlowIn {
 
  private:
   static constexpr std::uint64_t survey_every = 64;
+  /// A faulty sender that keeps moving a shared head must not hold a call for ever.
+  static constexpr unsigned most_races = 1024;
 
   /// Finds out, in a run of small messages, whether those well ahead are written and so safe to
   /// fetch. A receiver right on its sender's heels takes away each line that the sender is about to
@@ -98,10 +114,7 @@ class LocalIn final : public FlowIn {
   [[gnu::noinline]] Take take_in_general(Message& message, const Slot& slot, SlotShape shape) {
     if (shape.more() != 0 || !shape.is_inline_part()) run_ = 0;
     if (run_ % survey_every == 3) survey();
-    // A sender that is copying sends no descriptors, so nothing else would lift its budget.
-    if (short_of_descriptors_) {
-      if (const os::Fd probe = os::duplicate(socket_)) publish_budget(probe.get());
-    }
+    if (short_of_descriptors_) review_budget();
     auto borrow = [&](const SlotLoan& loan, bool writable) {
       return borrower_->borrow(loan, writable);
     };
@@ -123,6 +136,52 @@ class LocalIn final : public FlowIn {
       fail(error);
       return Take::broken;
     }
+    os::kill_point("receive.taken");
+    borrower_->return_unneeded();
+    return Take::message;
+  }
+
+  [[gnu::noinline]] Take take_unusually(Message& message) {
+    if (short_of_descriptors_) review_budget();
+    try {
+      for (unsigned tries = 0; tries < most_races && !broken_ && find_head(); ++tries) {
+        if (const Take outcome = try_to_claim(message); outcome != Take::nothing) return outcome;
+      }
+    } catch (const std::exception& error) {
+      MessageAccess::clear(message);
+      fail(error);
+    }
+    return broken_ ? Take::broken : Take::nothing;
+  }
+
+  bool find_head() noexcept {
+    catch_up();
+    for (unsigned tries = 0; tries < most_races; ++tries) {
+      if (published(next_slot())) return true;
+      if (!catch_up()) break;
+    }
+    return false;
+  }
+
+  /// Until the [claim], the sender may drop the message, write over its slots and lend its buffers
+  /// anew. So the slots are copied first, and believed only afterwards.
+  Take try_to_claim(Message& message) {
+    os::kill_point("receive.seen");
+    std::optional<MessageSlots> slots;
+    try {
+      slots = copy_.of(MessageSlots::at(*page_, taken_slots()));
+    } catch (const ProtocolError&) {
+      if (catch_up()) return Take::nothing;
+      throw;
+    }
+    if (!fetch_grants(*slots)) return broken_ || catch_up() ? Take::nothing : Take::exhausted;
+    if (!claim(slots->in_ring)) return Take::nothing;
+    auto borrow = [&](const SlotLoan& loan, bool writable) {
+      return borrower_->borrow(loan, writable);
+    };
+    read_slots(*slots, message, borrow);
+    if (acknowledger_) acknowledger_->attach(message, taken_messages());
+    count_claimed(message.payload_bytes());
     os::kill_point("receive.taken");
     borrower_->return_unneeded();
     return Take::message;
@@ -198,7 +257,13 @@ class LocalIn final : public FlowIn {
     page_->descriptor_budget.store(descriptors_seen_ + spare, std::memory_order_relaxed);
   }
 
+  /// A sender that is copying sends no descriptors, so nothing else would lift its budget.
+  void review_budget() {
+    if (const os::Fd probe = os::duplicate(socket_)) publish_budget(probe.get());
+  }
+
   void fail(const std::exception& error) {
+    unusual_ = true;
     broken_ = true;
     fault_ = fmt::format("the link from '{}' is broken off: {}", sender(), error.what());
   }
@@ -206,6 +271,8 @@ class LocalIn final : public FlowIn {
   std::shared_ptr<LinkPage> page_;
   std::shared_ptr<Borrower> borrower_;
   std::shared_ptr<Acknowledger> acknowledger_;
+  const bool shares_head_;
+  bool unusual_;  ///< Broken or with a shared head, so that take() has just one test to make.
   bool broken_ = false;
   std::uint64_t run_ = 0;  ///< Small messages taken since the ring was last empty.
   std::uint64_t surveyed_ = 0;
@@ -216,6 +283,7 @@ class LocalIn final : public FlowIn {
   std::uint64_t descriptors_seen_ = 0;
   bool short_of_descriptors_ = false;
   std::string fault_;
+  SlotCopy copy_;
 };
 
 Hello check_hello(const LinkHost& host, const EndInfo& end, const os::Packet& packet) {
@@ -248,7 +316,8 @@ std::unique_ptr<InLink> make_local_in(const LinkHost& host, const EndInfo& end, 
     const Hello checked = check_hello(host, end, hello);
     auto link = std::make_unique<LocalIn>(
         host, checked, hello.descriptors, map_link_page(hello.descriptors[0]),
-        std::make_shared<const os::Bell>(std::move(hello.descriptors[2])));
+        std::make_shared<const os::Bell>(std::move(hello.descriptors[2])),
+        end.overflow == Overflow::drop_oldest);
     const Welcome welcome{.window = end.window,
                           .index = end.shape.index,
                           .overflow = static_cast<std::uint16_t>(end.overflow),

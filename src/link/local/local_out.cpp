@@ -68,12 +68,12 @@ class LocalOut final : public FlowOut {
   }
 
   bool service() override {
+    if (faulty_) return false;
     try {
       if (!read_socket()) return false;
     } catch (const Error& error) {
       // Hanging up does not prove that it has stopped taking, so nothing can be re-routed.
-      fault_ = fmt::format("a receiver on {} is faulty: {}", address_, error.what());
-      faulty_ = true;
+      blame(error);
       return false;
     }
     if (!grants_.pass_changes_on()) task_->schedule(retry_delay);
@@ -146,6 +146,22 @@ class LocalOut final : public FlowOut {
     return count_put(1, size);
   }
 
+  std::uint64_t drop_oldest(const Demand& demand) override {
+    const auto has_space = [&] {
+      return fits(slots_in_ring(demand), demand.bytes) &&
+             (demand.slots <= LinkPage::longest_in_ring || taken_slots() >= overflow_free_at_);
+    };
+    if (has_space()) return 0;
+    std::uint64_t dropped = 0;
+    try {
+      for (refresh(); !faulty_ && !has_space();) dropped += try_to_drop() ? 1 : 0;
+    } catch (const ProtocolError& error) {
+      blame(error);
+      task_->schedule();
+    }
+    return dropped;
+  }
+
   void take_acknowledgements(std::vector<std::uint32_t>& numbers) override {
     page_->acknowledgements.drain(acknowledged_, [&](std::uint32_t n) { numbers.push_back(n); });
   }
@@ -185,6 +201,28 @@ class LocalOut final : public FlowOut {
     if (offer(message, demand) != Offer::ready) return false;
     put(message, demand);
     return true;
+  }
+
+  /// Returns false if the receiver got there first. The head moves on either way, or this throws.
+  bool try_to_drop() {
+    const std::uint64_t head = taken_slots();
+    const auto slots = MessageSlots::at(*page_, head);
+    if (slots.in_ring > put_slots() - head) throw ProtocolError("it wrote over a message");
+    if (!claim(slots.in_ring)) {
+      refresh();
+      if (taken_slots() == head) throw ProtocolError("it moved the head of its queue back");
+      return false;
+    }
+    auto cancel = [&](const SlotLoan& loan, bool) { return lender_->cancel(loan.loan); };
+    Message oldest;
+    read_slots(slots, oldest, cancel);
+    count_drop(oldest.payload_bytes());
+    return true;
+  }
+
+  void blame(const Error& error) {
+    fault_ = fmt::format("a receiver on {} is faulty: {}", address_, error.what());
+    faulty_ = true;
   }
 
   void publish(Slot& first) const noexcept {

@@ -13,6 +13,7 @@
 #include "memory/small_block.hpp"
 #include "memory/small_copy.hpp"
 #include "message/access.hpp"
+#include "message/packing.hpp"
 
 namespace tailrace::detail {
 
@@ -22,6 +23,7 @@ class SlotRun {
   template <std::size_t Count>
   SlotRun(std::array<Slot, Count>& slots, std::uint64_t first)
       : slots_(slots.data()), mask_(Count - 1), first_(first) {}
+  explicit SlotRun(Slot* slots) : slots_(slots), mask_(~std::size_t{0}), first_(0) {}
   Slot& operator[](std::size_t index) const noexcept { return slots_[(first_ + index) & mask_]; }
 
  private:
@@ -114,6 +116,10 @@ void write_slots(SlotRun run, Message& message, std::size_t slots, Lend lend) {
       write_inline_part(slot, part, slots - at);
     } else {
       const bool writable = part.payload.writable();
+      if (is_packed(part.header)) {
+        const std::size_t room = room_to_unpack(part.header.encoding, part.payload.view());
+        std::memcpy(slot.body.data() + sizeof(SlotLoan), &room, sizeof room);
+      }
       const SlotLoan loan = lend(part);
       std::memcpy(slot.body.data(), &loan, sizeof loan);
       write_head(slot, part.header, writable, SlotForm::lent, 0, slots - at);
@@ -173,6 +179,39 @@ struct MessageSlots {
     if (count > LinkPage::longest_in_ring) throw ProtocolError("it sent an overlong message");
     return {run, count, count};
   }
+
+  /// What the sender says that its packed parts need.
+  std::size_t room_wanted() const noexcept {
+    std::size_t room = 0;
+    for (std::size_t at = 0; at < count; ++at) {
+      const Slot& slot = run[at];
+      const SlotShape shape(slot);
+      if ((slot.head.flags & flag::packed) == 0 || shape.encoding() == 0) continue;
+      if (shape.is_inline_part()) {
+        room += room_to_unpack(static_cast<Encoding>(shape.encoding()),
+                               {slot.body.data(), shape.length()});
+      } else if (shape.form() == SlotForm::lent) {
+        room += snapshot<std::size_t>(slot.body.data() + sizeof(SlotLoan));
+      }
+    }
+    return room;
+  }
+};
+
+/// Private memory for a message's slots, which its sender may be writing over.
+class SlotCopy {
+ public:
+  /// Valid until the next call.
+  MessageSlots of(const MessageSlots& shared) {
+    if (shared.count > slots_.size()) slots_ = std::vector<Slot>(shared.count);
+    for (std::size_t at = 0; at < shared.count; ++at) {
+      std::memcpy(static_cast<void*>(&slots_[at]), &shared.run[at], sizeof(Slot));
+    }
+    return {SlotRun(slots_.data()), shared.count, shared.in_ring};
+  }
+
+ private:
+  std::vector<Slot> slots_;
 };
 
 template <class Borrow>
