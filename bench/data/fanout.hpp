@@ -18,10 +18,6 @@
 
 namespace bench {
 
-/// Enough to have touched every page of every contender's queues, or else as many as time allows.
-inline constexpr std::uint64_t warm_up_messages = 4096;
-inline constexpr std::chrono::milliseconds longest_warm_up(800);
-
 inline Seconds cpu_time(clockid_t clock) {
   timespec time{};
   clock_gettime(clock, &time);
@@ -33,6 +29,7 @@ template <class Publisher>
 void publish_bursts(Publisher& publisher, const Job& job, const Crew& crew) {
   const std::size_t size = job.number("size");
   const std::size_t burst = job.number("burst");
+  const std::size_t untimed = job.number("untimed");
   const std::chrono::milliseconds timed(job.number("milliseconds"));
   std::vector<decltype(publisher.acquire())> buffers;
   std::uint64_t sent = 0;
@@ -42,19 +39,19 @@ void publish_bursts(Publisher& publisher, const Job& job, const Crew& crew) {
   const auto start = [&] { return own(), own(); };
 
   // Returns the CPU time for each message.
-  const auto run_for = [&](Clock::duration time, bool ends) {
+  const auto run = [&](bool warming) {
     const auto other_threads = [&] { return cpu_time(CLOCK_PROCESS_CPUTIME_ID) - own(); };
     const std::uint64_t before = sent;
     Seconds used = -other_threads();
-    const Clock::time_point end = Clock::now() + time;
+    const Clock::time_point end = Clock::now() + timed;
     for (bool last = false; !last;) {
-      last = sent != before && (Clock::now() >= end || (!ends && sent >= warm_up_messages));
+      last = warming ? sent >= untimed : sent != before && Clock::now() >= end;
       used -= start();
       for (std::size_t i = 0; i < burst; ++i) buffers.push_back(publisher.acquire());
       used += own();
       for (std::size_t i = 0; i < burst; ++i) {
         write_payload(publisher.bytes(buffers[i]), size,
-                      2 * ++sent + (ends && last && i + 1 == burst ? 1 : 0));
+                      2 * ++sent + (!warming && last && i + 1 == burst ? 1 : 0));
       }
       used -= start();
       for (auto& buffer : buffers) publisher.publish(buffer);
@@ -67,8 +64,9 @@ void publish_bursts(Publisher& publisher, const Job& job, const Crew& crew) {
 
   job.pin(0);
   crew.await();
-  run_for(longest_warm_up, false);
-  const double each = run_for(timed, true);
+  run(true);
+  const double each = run(false);
+  crew.signal();
   crew.dismiss();
   report(each);
 }
@@ -83,6 +81,7 @@ void check_bursts(Subscriber& subscriber, const Job& job, const Crew& crew) {
     require(stamp / 2 == ++received, "a message is missing, repeated or out of order");
     if (received % burst == 0) crew.signal();
   }
+  crew.await();  // Or the sender would be charged for clearing up after those that had left.
 }
 
 template <class Publisher, class Subscriber>

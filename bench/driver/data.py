@@ -10,6 +10,8 @@ MIB = 1 << 20
 SUBSCRIBERS = 8
 # iceoryx lets a publisher hold no more chunks than this at once.
 BURST = 8
+# A warm-up of this many messages touches every page of a queue in shared memory.
+LAP = 4096
 
 
 def _program(name: str) -> Launcher:
@@ -39,14 +41,16 @@ def _fanout(cores: list[int]) -> Case:
     waits: list[int | str] = ["yield", "block"]
     return Case(
         f"fanout_{SUBSCRIBERS}", "us", False, lambda seconds: seconds * 1e6,
-        {"work": "fanout", "size": MIB, "subscribers": SUBSCRIBERS, "burst": BURST}, [
+        {"work": "fanout", "size": MIB, "subscribers": SUBSCRIBERS, "burst": BURST,
+         "untimed": LAP}, [
             Contender(TAILRACE, _program("tailrace"), knobs={"wait": waits, "cpus": places},
                       method="publish and subscribe on local://, one call a message"),
             Contender("iceoryx", _program("iceoryx"),
                       knobs={"wait": waits, "cpus": places, "depth": [BURST, 256]},
                       method="untyped API; subscribers poll, or block in a wait set",
                       service=partial(launchers.roudi, MIB, 4 * BURST)),
-            Contender("zeromq", _program("zeromq"), {"malloc": "keep"}, {"cpus": places},
+            Contender("zeromq", _program("zeromq"), knobs={"cpus": places},
+                      settings={"malloc": "keep", "untimed": 4 * BURST},
                       method="XPUB and SUB on ipc://, sent zero-copy, I/O threads unpinned"),
         ])
 
