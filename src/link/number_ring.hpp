@@ -32,6 +32,10 @@ class NumberRing {
     return entry & number_mask;
   }
 
+  const void* address_of(std::uint32_t position) const noexcept {
+    return &entries_[position % capacity];
+  }
+
   /// Bounded, so that a faulty writer cannot keep the reader here for ever.
   template <class Visit>
   void drain(std::uint32_t& position, Visit visit) const {

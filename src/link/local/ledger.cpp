@@ -59,6 +59,8 @@ void Ledger::add(const std::shared_ptr<Borrower>& borrower) {
 
 void Ledger::collect(bool arm) {
   const std::lock_guard lock(lenders_lock_);
+  // Each ring was last written by another core, so their misses had better overlap.
+  for (const auto& lender : lenders_) lender->prefetch_returns();
   for (const auto& lender : lenders_) lender->collect(arm);
 }
 

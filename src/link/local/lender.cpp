@@ -47,6 +47,7 @@ SlotLoan Lender::lend(Buffer buffer, std::uint32_t grant, bool opens_message,
   const std::uint32_t number = free_;
   Loan& loan = loans_[number];
   free_ = loan.newer;
+  next_loan_ = free_ == none ? nullptr : &loans_[free_];
   const SlotLoan terms{grant, number, segment.offset_of(BufferAccess::data(buffer)), buffer.size()};
   messages_ += opens_message ? 1 : 0;
   loan = {std::move(buffer), segment.id(), terms.offset, messages_, newest_, none, for_others};
@@ -81,6 +82,7 @@ void Lender::collect_locked(bool arm) noexcept {
     // A number that is not out comes from a faulty borrower, and harms nobody.
     if (number < loans_.size() && !loans_[number].buffer.empty()) close_loan(number);
   });
+  next_return_.store(page_->returns.address_of(returns_read_), std::memory_order_relaxed);
   if (ended_ && out_ == 0) task_->schedule();
 }
 

@@ -28,10 +28,20 @@ class Lender {
   void set_label(std::string label);
 
   /// Whether `count` more loans can be made. If so, lend() will not fail for them.
-  bool reserve(std::size_t count) { return count <= promised_ || promise_more(count); }
+  bool reserve(std::size_t count) {
+    // A publisher reserves on all its links before it lends on any, so their misses overlap.
+    __builtin_prefetch(&lock_);
+    __builtin_prefetch(next_loan_);
+    return count <= promised_ || promise_more(count);
+  }
   /// `for_others` says that the buffer is not of this node's pool, so its owner awaits it.
   SlotLoan lend(Buffer buffer, std::uint32_t grant, bool opens_message, bool for_others) noexcept;
 
+  /// Starts to fetch what collect() will read.
+  void prefetch_returns() const noexcept {
+    __builtin_prefetch(next_return_.load(std::memory_order_relaxed));
+    __builtin_prefetch(&lock_);
+  }
   /// With `arm`, the next return rings the ledger's bell.
   void collect(bool arm) noexcept;
   /// As collect(), if others await any loan. Returns whether one came back since the last call.
@@ -70,7 +80,10 @@ class Lender {
   std::shared_ptr<LinkPage> page_;
   std::unique_ptr<Task> task_;
   std::optional<Claims> claims_;
-  std::size_t promised_ = 0;  ///< Free loans that the link's owner can count on. Its alone.
+  std::size_t promised_ = 0;         ///< Free loans that the link's owner can count on. Its alone.
+  const Loan* next_loan_ = nullptr;  ///< Likewise. A guess, and only ever prefetched.
+
+  std::atomic<const void*> next_return_{nullptr};  ///< Relaxed: only ever prefetched.
 
   os::SpinLock lock_;
   std::vector<Loan> loans_;
