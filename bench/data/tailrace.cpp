@@ -52,7 +52,7 @@ class Publisher {
   }
 
   tailrace::Buffer acquire() { return node_.allocate(size_).value(); }
-  std::byte* bytes(tailrace::Buffer& buffer) const { return buffer.bytes().data(); }
+  static std::byte* bytes(tailrace::Buffer& buffer) { return buffer.bytes().data(); }
   void publish(tailrace::Buffer& buffer) { out_.send({{}, std::move(buffer)}).value(); }
 
  private:

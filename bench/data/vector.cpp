@@ -55,7 +55,7 @@ class VectorWriter {
     if (job.number("untimed") != 0) vector_.reserve(job.number("size") / sizeof(Piece));
   }
 
-  void append(const std::array<std::byte, 4096>& piece) { vector_.push_back(piece); }
+  void append(const std::array<std::byte, piece_size>& piece) { vector_.push_back(piece); }
   void send() {
     const std::size_t size = vector_.size() * sizeof(Piece);
     // As Tailrace's pool does it: Linux collapses shared memory on request.
@@ -72,7 +72,7 @@ class VectorWriter {
 
  private:
   // With an allocator of its own, a vector of bytes would copy them one at a time.
-  using Piece = std::array<std::byte, 4096>;
+  using Piece = std::array<std::byte, piece_size>;
 
   const Mailbox& mailbox_;
   const Crew& crew_;
