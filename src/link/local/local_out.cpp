@@ -97,6 +97,9 @@ class LocalOut final : public FlowOut {
   Offer offer(const Message& message, const Demand& demand) override {
     if (!has_room(demand)) return Offer::full;
     if (demand.loans == 0) return Offer::ready;
+    // A publisher makes all its offers before it puts, so its links' misses overlap.
+    prefetch_line_for_writing(&SlotRun(page_->ring, put_slots())[0]);
+    __builtin_prefetch(&page_->flow.message_wanted);
     for (const Part& part : message) {
       if (part.payload.size() <= inline_limit) continue;
       const Offer outcome = grants_.ensure(*BufferAccess::block(part.payload)->origin);

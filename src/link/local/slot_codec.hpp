@@ -40,14 +40,18 @@ inline void prefetch_for_reading(const Slot& slot) noexcept {
   __builtin_prefetch(&slot.body.back());
 }
 
-inline void prefetch_for_writing(const Slot& slot) noexcept {
+inline void prefetch_line_for_writing(const void* address) noexcept {
 #if defined(__x86_64__)
   // The builtin gives a plain prefetch unless the compiler is told of a newer processor.
-  asm volatile("prefetchw %0\n\tprefetchw %1" : : "m"(slot.body.front()), "m"(slot.body.back()));
+  asm volatile("prefetchw %0" : : "m"(*static_cast<const std::byte*>(address)));
 #else
-  __builtin_prefetch(&slot, 1);
-  __builtin_prefetch(&slot.body.back(), 1);
+  __builtin_prefetch(address, 1);
 #endif
+}
+
+inline void prefetch_for_writing(const Slot& slot) noexcept {
+  prefetch_line_for_writing(&slot.body.front());
+  prefetch_line_for_writing(&slot.body.back());
 }
 
 template <class T>
