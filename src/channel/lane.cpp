@@ -89,8 +89,13 @@ Offer Lane::flush() {
   for (; !backlog_.empty(); backlog_.pop_front()) {
     const Demand demand = Demand::of(backlog_.front());
     const Offer outcome = choose(backlog_.front(), demand);
-    if (outcome != Offer::ready) return outcome;
-    put(backlog_.front(), demand);
+    if (outcome == Offer::too_large) {
+      ++stats_.undelivered;  // It was for a receiver with more memory than any that is left.
+    } else if (outcome == Offer::ready) {
+      put(backlog_.front(), demand);
+    } else {
+      return outcome;
+    }
     backlog_bytes_ -= demand.bytes;
   }
   return Offer::ready;

@@ -92,15 +92,18 @@ class Lane {
 
  private:
   Offer choose(const Message& message, const Demand& demand) {
+    std::size_t too_small = 0;
     for (std::size_t tries = outlets_.size(); tries > 0; --tries) {
       if (++turn_ >= outlets_.size()) turn_ = 0;
       chosen_ = outlets_[turn_];
       if (!usable(*chosen_)) continue;
       if (overflow_ == Overflow::drop_oldest) stats_.dropped += chosen_->link->drop_oldest(demand);
       const Offer outcome = chosen_->link->offer(message, demand);
-      if (outcome != Offer::full) return outcome;
+      if (outcome == Offer::ready || outcome == Offer::needs_copy) return outcome;
+      too_small += outcome == Offer::too_large ? 1 : 0;
     }
     chosen_ = nullptr;
+    if (too_small != 0 && too_small == outlets_.size()) return Offer::too_large;
     return given_up() ? Offer::ready : Offer::full;
   }
   bool usable(const Outlet& outlet) const noexcept {

@@ -18,6 +18,7 @@ struct Weather {
   std::atomic<unsigned> breaks{0};        ///< Raising it resets every connection that there is.
   std::atomic<unsigned> break_one_in{0};  ///< The odds that a call resets its connection.
   std::atomic<bool> crumbs{false};        ///< Calls move only some of their bytes.
+  std::atomic<bool> garbles{false};       ///< Other bytes go in place of those given.
   std::atomic<std::uint64_t> written{0};
   std::atomic<std::uint64_t> writes{0};
   std::atomic<unsigned> connections{0};
@@ -56,6 +57,10 @@ class FaultyRails final : public RailKind {
 
     std::size_t write(std::span<const Bytes> pieces) override {
       if (!passes()) return 0;
+      if (weather_.garbles) {
+        const std::vector noise(pieces[0].size(), std::byte{0x5a});
+        return real_->write(std::array{Bytes(noise)});
+      }
       const Bytes crumb = pieces[0].first(portion(pieces[0].size()));
       const std::size_t count = real_->write(weather_.crumbs ? std::span(&crumb, 1) : pieces);
       weather_.written += count;

@@ -195,5 +195,55 @@ TEST_F(Resumption, AReceiverWithAFullPoolHoldsItsSenderBackAndIsNotTakenForDead)
   EXPECT_TRUE(is_dense(in->receive(ample).value(), 7, 100 * kib));
 }
 
+TEST_F(Resumption, MessagesThatOvertakeOneAndFillThePoolDoNotKeepItOut) {
+  near = make_host({.network = {.heartbeat = 20ms}});
+  far = make_host({.memory = 8 * mib});
+  connect(two_rails());
+  Weather& spare = near.rails->at(second.place());
+  while (spare.written < mib && !HasFailure()) stream(20);
+  const Buffer hog = far.node.allocate(7 * mib, ample).value();
+  // What goes down the second rail is now lost, and comes again behind all the rest.
+  far.rails->at(second.place()).cut = true;
+  const Thread sender([&] {
+    for (std::uint64_t i = 0; i < 40; ++i) out->send(dense(near.node, i, 300 * kib), ample).value();
+  });
+  for (std::uint64_t i = 0; i < 40; ++i)
+    ASSERT_TRUE(is_dense(in->receive(ample).value(), i, 300 * kib));
+}
+
+TEST_F(Resumption, AReceiverWithAFullPoolStillLearnsThatItsSenderHasGone) {
+  near = make_host({.network = {.heartbeat = 20ms, .linger = 0s}});
+  far = make_host({.memory = mib});
+  connect(one_rail(), false);
+  const Buffer hog = far.node.allocate(mib).value();
+  out->send(dense(near.node, 7, 100 * kib), ample).value();
+  near.node.close();
+  EXPECT_EQ(in->receive(ample).status(), Status::peer_lost);
+}
+
+TEST_F(Resumption, AMessageGoesToAReceiverWithRoomForItOrIsCounted) {
+  connect(one_rail(), false);
+  Host small = make_host({.memory = mib});
+  Receiver other = small.node.pull(one_rail());
+  out->wait_for_receivers(2, ample).value();
+  for (std::uint64_t i = 0; i < 2; ++i) out->send(numbered(near.node, i, 2 * mib), ample).value();
+  EXPECT_EQ(next_number(*in), 0U);
+  in.reset();
+  ASSERT_TRUE(eventually([&] { return out->stats().undelivered == 1; }));
+  out->send(numbered(near.node, 2, kib), ample).value();
+  EXPECT_EQ(next_number(other), 2U);
+}
+
+TEST_F(Resumption, AFaultySenderIsRefusedAndTheFaultIsNamed) {
+  connect(one_rail());
+  stream(1);
+  near.rails->at(first.place()).garbles = true;
+  out->send(numbered(near.node, 1), ample).value();
+  const Result<Message> outcome = in->receive(ample);
+  EXPECT_EQ(outcome.status(), Status::refused);
+  EXPECT_THAT(outcome.reason(), HasSubstr("'near'"));
+  EXPECT_THAT(outcome.reason(), HasSubstr("unknown frame"));
+}
+
 }  // namespace
 }  // namespace tailrace::test

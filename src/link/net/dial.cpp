@@ -16,6 +16,12 @@ Dial::Dial(const Surroundings& surroundings, const std::vector<Route>& routes,
   }
 }
 
+void Dial::prefer(const std::string& place) {
+  for (std::size_t index = 0; index < targets_.size(); ++index) {
+    if (targets_[index].place == place) called_ = next_ = index;
+  }
+}
+
 bool Dial::due() const {
   if (talk_) return false;
   const Clock::duration left = due_at_ - Clock::now();

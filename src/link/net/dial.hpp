@@ -43,6 +43,8 @@ class Dial {
   void fail(Failure failure);
   /// Ends the call, and keeps to its place.
   std::unique_ptr<Talk> succeed();
+  /// Makes that place the next to be called, if it is one of these.
+  void prefer(const std::string& place);
   void hang_up() { talk_.reset(); }
 
   /// Each is given once.

@@ -56,7 +56,7 @@ bool Doorway::make_room() {
   constexpr auto fair_chance = std::chrono::milliseconds(100);
   if (callers_.size() < caller_limit) return true;
   const auto stranger = std::find_if(callers_.begin(), callers_.end(),
-                                     [](const auto& talk) { return !talk->greeted(); });
+                                     [](const auto& talk) { return !talk->proven(); });
   const auto oldest = stranger == callers_.end() ? callers_.begin() : stranger;
   const auto allowed = stranger == callers_.end() ? 10 * fair_chance : fair_chance;
   if (Clock::now() - (*oldest)->begun < allowed) {

@@ -37,7 +37,7 @@ void Inbound::start(const std::shared_ptr<Engine>& engine) {
 
 bool Inbound::next_parcel() noexcept {
   note_call();
-  if (broken_ || (!has_whole_ && !attended() && !took_a_body_)) return false;
+  if (broken() || (!has_whole_ && !attended() && !took_a_body_)) return false;
   const Call call(*this);
   if (whole_.empty() && attended()) exchange(false);
   if (whole_.empty()) {
@@ -86,7 +86,6 @@ Take Inbound::take_from_parcel(Message& message) {
     MessageAccess::clear(message);
     reader_ = {};
     const Call call(*this);
-    broken_ = true;
     break_off(error);
     return Take::broken;
   }
@@ -122,7 +121,8 @@ bool Inbound::unreported() const noexcept {
          reported_.taken_bytes != taken_bytes_.load(std::memory_order_relaxed);
 }
 
-Clock::duration Inbound::tend(bool /*beat*/) {
+Clock::duration Inbound::tend(bool beat) {
+  if (beat) clear_the_way();
   Clock::duration wanted = terms.heartbeat;
   retry_after_ = starved() ? std::clamp<Clock::duration>(2 * retry_after_, report_interval / 4,
                                                          16 * report_interval)

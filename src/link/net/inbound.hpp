@@ -29,7 +29,7 @@ class Inbound final : public Session {
   Take take(Message& message) {
     return reader_.at_end() && !next_parcel() ? idle_outcome() : take_from_parcel(message);
   }
-  bool has_message() noexcept { return !reader_.at_end() || next_parcel() || broken_; }
+  bool has_message() noexcept { return !reader_.at_end() || next_parcel() || broken(); }
   bool ended() const noexcept { return ended_.load(std::memory_order_acquire); }  // [ended]
   void arm() noexcept;
   std::uint64_t dropped() noexcept;
@@ -50,7 +50,7 @@ class Inbound final : public Session {
   };
 
   Take take_from_parcel(Message& message);
-  Take idle_outcome() const noexcept { return broken_ ? Take::broken : Take::nothing; }
+  Take idle_outcome() const noexcept { return broken() ? Take::broken : Take::nothing; }
   bool next_parcel() noexcept;
   Buffer cut_from_body(std::uint64_t size, bool writable);
   void report();
@@ -59,6 +59,8 @@ class Inbound final : public Session {
 
   Parcel* parcel_for(std::uint64_t number, std::uint64_t body_size);
   bool direct_chunk(Track& track);
+  Buffer allocate_body(std::uint64_t number, std::size_t size);
+  void clear_the_way();
   void note_arrivals();
 
   bool direct(Track& track) override;
@@ -87,7 +89,6 @@ class Inbound final : public Session {
   std::uint64_t last_frame_ = 0;
   bool took_a_body_ = false;
 
-  Hint broken_;
   Hint has_whole_;
   Hint report_timed_;  ///< A timer is set that will tell the sender what has been taken.
   std::atomic<bool> ended_{false};
@@ -100,6 +101,8 @@ class Inbound final : public Session {
   std::uint64_t body_bytes_ = 0;
   Standing reported_;
   Clock::duration retry_after_{};
+  std::uint64_t stuck_at_ = 0;
+  unsigned beats_stuck_ = 0;
 
   /// Receipts write here. What has been read from it is kept until the sender has heard of it.
   struct Receipted {

@@ -12,7 +12,7 @@ namespace tailrace::detail::net {
 /// Null if the parcel has come already, or is no longer wanted.
 Inbound::Parcel* Inbound::parcel_for(std::uint64_t number, std::uint64_t body_size) {
   if (number < arrived_ || leaving_) return nullptr;
-  if (number - taken_messages_.load(std::memory_order_relaxed) >= slot_limit) {
+  if (number - taken_messages_.load(std::memory_order_relaxed) > slot_limit) {
     throw ProtocolError("it sent more messages than its credit allows");
   }
   if (const auto known = partial_.find(number); known != partial_.end()) {
@@ -56,23 +56,50 @@ bool Inbound::direct_chunk(Track& track) {
     return true;
   }
   if (parcel->beyond.size() > most_early_runs) throw ProtocolError("it scattered a body's chunks");
+  if (parcel->body.empty()) parcel->body = allocate_body(head.number, head.body_size);
   if (parcel->body.empty()) {
-    try {
-      parcel->body = host_.landing->allocate(head.body_size, Pool::Effort::reuse);
-      if (parcel->body.empty()) {
-        host_.ledger->collect(false);
-        parcel->body = host_.landing->allocate(head.body_size, Pool::Effort::grow);
-      }
-    } catch (const os::SystemError&) {
-      parcel->body = {};  // The system is short of descriptors or address space, which may pass.
-    }
-    if (parcel->body.empty()) {
-      if (!track.starved) schedule({});
-      return false;
-    }
+    if (!track.starved) schedule({});
+    return false;
   }
   track.land_content(parcel->body, head.detail);
   return true;
+}
+
+/// Empty if there is no room.
+Buffer Inbound::allocate_body(std::uint64_t number, std::size_t size) {
+  try {
+    Buffer body = host_.landing->allocate(size, Pool::Effort::reuse);
+    if (!body.empty()) return body;
+    host_.ledger->collect(false);
+    body = host_.landing->allocate(size, Pool::Effort::grow);
+    const auto has_body = [](const auto& later) { return !later.second.body.empty(); };
+    if (!body.empty() || std::none_of(partial_.upper_bound(number), partial_.end(), has_body))
+      return body;
+    // Later bodies, which came by a faster rail, cannot be let go before this one is delivered. So
+    // it gets memory beyond the pool's limit, which the link's window bounds.
+    const auto overdraft = std::make_shared<Pool>(size, host_.landing->shared());
+    body = overdraft->allocate(size, Pool::Effort::grow);
+    overdraft->close();
+    return body;
+  } catch (const os::SystemError&) {
+    return {};  // The system is short of descriptors or address space, which may pass.
+  }
+}
+
+// What a lost rail was carrying is sent again behind what the others have already. If one of those
+// waits for memory, the two may wait for each other; closing it has all sent again in order.
+void Inbound::clear_the_way() {
+  const auto for_next = [&](const Track& track) {
+    return (track.starved || track.landing()) && track.head().number == arrived_;
+  };
+  const bool stuck =
+      starved() && whole_.empty() && std::none_of(tracks_.begin(), tracks_.end(), for_next);
+  beats_stuck_ = stuck && std::exchange(stuck_at_, arrived_) == arrived_ ? beats_stuck_ + 1 : 0;
+  if (beats_stuck_ < 2 * silence) return;
+  beats_stuck_ = 0;
+  for (Track& track : tracks_) {
+    if (track.starved) give_up(track, true);
+  }
 }
 
 void Inbound::accept(Track& track) {
@@ -161,6 +188,8 @@ void Inbound::hear(const Standing& peers) {
 
 void Inbound::describe(Standing& own) {
   if (starved()) own.flags |= Standing::short_of_memory;
+  if (ended()) own.flags |= Standing::ended;
+  own.acknowledgements = acknowledgements_heard_ + unheard_.size();
   own.messages = arrived_;
   own.taken_messages = taken_messages_.load(std::memory_order_relaxed);
   own.taken_slots = taken_slots_.load(std::memory_order_relaxed);

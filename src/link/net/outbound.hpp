@@ -106,7 +106,10 @@ class Outbound final : public Session {
   void load(Track& track) override;
   void unload(Track& track) override;
   Clock::duration tend(bool beat) override;
-  bool nothing_owed() override { return peers_.messages == put_.messages; }
+  bool done_with_peer() override { return acknowledgements_ >= peers_.acknowledgements; }
+  bool nothing_owed() override {
+    return peers_.messages == put_.messages && peers_.has(Standing::ended) == ended_;
+  }
   void on_over() override { carriage_->stalled = true; }
 
   const std::size_t largest_body_;

@@ -19,6 +19,7 @@ void Session::start(const std::shared_ptr<Engine>& engine) {
   task_ = std::make_unique<Task>(engine, shared_from_this(), &Session::run);
   last_heard_ = Clock::now();
   next_beat_ = last_heard_ + terms.heartbeat;
+  beats_to_live_ = beats_of_grace(false);  // Until it has a rail.
 }
 
 void Session::add_rail(std::size_t index, std::unique_ptr<Rail> rail) {
@@ -104,6 +105,7 @@ void Session::leave() noexcept {
 void Session::break_off(const std::exception& error) noexcept {
   fault_ = fmt::format("the link with '{}' on {} is broken off: {}", terms.peer, terms.address,
                        error.what());
+  broken_ = true;
   finish();
 }
 
@@ -214,6 +216,8 @@ void Session::beat(Clock::time_point now) {
   next_beat_ = now + terms.heartbeat;
   for (Track& track : tracks_) {
     track.owes_standing = true;
+    // A track that waits for memory is not read, so only writing to it can show that it has ended.
+    if (track.starved && track.write_failed() && !track.closing) give_up(track, true);
     if (track.heard_from() || track.starved) {
       track.quiet_beats = 0;
       last_heard_ = now;
@@ -231,6 +235,22 @@ void Session::beat(Clock::time_point now) {
     lost_ = true;
     finish();
   }
+}
+
+/// Long enough for a new call, of which one packet may be lost; or for one that had hung to fail.
+unsigned Session::beats_of_grace(bool expected_soon) const noexcept {
+  const auto least = std::chrono::milliseconds(expected_soon ? 1500 : 8000);
+  return std::max(expected_soon ? 3 : 3 * silence,
+                  static_cast<unsigned>(least / terms.heartbeat) + 1);
+}
+
+void Session::give_up(Track& track, bool hung_up) {
+  track.closing = true;
+  const bool sudden = track.quiet_beats < silence;
+  const bool last =
+      std::all_of(tracks_.begin(), tracks_.end(), [](const Track& any) { return any.closing; });
+  if (sudden || hung_up) beats_to_live_ = beats_of_grace(sudden && last);
+  if (last && leaving_ && nothing_owed()) finish();
 }
 
 void Session::close_tracks() {

@@ -93,6 +93,7 @@ class Session : public std::enable_shared_from_this<Session> {
 
   /// The owner has called. Needs no lock.
   void note_call() noexcept { called_ = true; }
+  bool broken() const noexcept { return broken_; }
   bool attended() const noexcept { return attended_; }
 
   // Locked, as are all the virtual calls.
@@ -107,6 +108,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void wake_owner() noexcept;
   void tell_owner() const;
   bool any_rail_speaks() const noexcept;
+  /// Closes the track. If the peer may have `hung_up`, it has only so long to show that it lives.
+  void give_up(Track& track, bool hung_up);
   void break_off(const std::exception& error) noexcept;
   void schedule(Clock::duration delay) const { task_->schedule(delay); }
 
@@ -146,6 +149,7 @@ class Session : public std::enable_shared_from_this<Session> {
   bool read(Track& track, bool thorough);
   void take_frame(Track& track);
   bool write(Track& track);
+  unsigned beats_of_grace(bool expected_soon) const noexcept;
   void close_tracks();
   void finish() noexcept;
   void tell_keeper() const;
@@ -154,6 +158,7 @@ class Session : public std::enable_shared_from_this<Session> {
   std::weak_ptr<Task> owners_task_;
   std::atomic<bool> over_{false};
   std::string fault_;
+  Hint broken_;
   bool lost_ = false;
   std::uint64_t serial_ = 0;
 

@@ -1,7 +1,5 @@
 // The frames that a session reads from its rails and writes to them.
 
-#include <algorithm>
-
 #include "link/net/session.hpp"
 
 namespace tailrace::detail::net {
@@ -43,13 +41,7 @@ bool Session::read(Track& track, bool thorough) {
       }
     }
   } catch (const RailError& error) {
-    // A peer that lives has this long to show it, by another rail or a new one.
-    track.closing = true;
-    const bool sudden = track.quiet_beats < silence;
-    const bool last =
-        std::all_of(tracks_.begin(), tracks_.end(), [](const Track& any) { return any.closing; });
-    if (sudden || error.hung_up()) beats_to_live_ = sudden && last ? 3 : 3 * silence;
-    if (last && leaving_ && nothing_owed()) finish();
+    give_up(track, error.hung_up());
   }
   return true;
 }

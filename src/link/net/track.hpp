@@ -39,6 +39,7 @@ class Track {
   void hold(std::shared_ptr<const void> memory) { held_.push_back(std::move(memory)); }
   /// Returns whether the load has gone. After a failure it never has, and reading says why.
   bool write();
+  bool write_failed() const noexcept { return write_failed_; }
   std::uint64_t frames_added() const noexcept { return frames_added_; }
 
   // Reading. Each call returns false if it has to wait, and throws RailError if the rail has ended.

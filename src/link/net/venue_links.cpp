@@ -113,8 +113,9 @@ bool Venue::call_first(std::uint64_t link, Tie& tie) {
       if (!establish(link, tie, joined->party, talk->heartbeat())) return false;
       tie.answered.insert(target.place);
       tie.dials.clear();
-      for (std::size_t rail = 0; rail < tie.routes.size(); ++rail)
-        tie.dials.emplace_back(surroundings_, tie.routes, rail);
+      for (std::size_t rail = 0; rail < tie.routes.size(); ++rail) {
+        tie.dials.emplace_back(surroundings_, tie.routes, rail).prefer(target.place);
+      }
       tie.session->add_rail(target.rail, talk->release());
       return true;
     }

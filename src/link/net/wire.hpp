@@ -88,8 +88,9 @@ struct Standing {
   std::uint64_t taken_slots = 0;
   std::uint64_t taken_bytes = 0;
 
+  std::uint64_t acknowledgements = 0;  ///< Made by a receiver, or heard by a sender.
+
   // From a sender.
-  std::uint64_t acknowledgements = 0;
   std::uint64_t dropped = 0;
   std::uint64_t stall_frame = 0;
 

@@ -8,7 +8,8 @@ namespace {
 /// Below this, a round trip costs more than a copy.
 constexpr std::size_t large_piece = std::size_t{64} << 10U;
 constexpr std::size_t most_gathered = 2 * large_piece;
-constexpr std::size_t largest_message = std::size_t{4} << 20U;
+/// A fetch shows no sign of life until it ends, so it has to take less than a silence.
+constexpr std::size_t largest_message = std::size_t{1} << 20U;
 /// After this much, even a small message waits to be fetched, which bounds the receiver's queue.
 constexpr std::size_t most_pushed = std::size_t{1} << 20U;
 constexpr std::size_t cost_of_a_message = 64;
@@ -60,11 +61,15 @@ Endpoint::~Endpoint() {
   forced.flags = UCP_EP_CLOSE_FLAG_FORCE;
   void* const closing = ucx.ucp_ep_close_nbx(endpoint_, &forced);
   // A forced close waits for no peer, but UCX finishes it only as it is driven.
+  constexpr unsigned least_rounds = 10000;
   const Deadline deadline(std::chrono::milliseconds(100));
   for (void* const request : {closing, sending_.request, fetching_.request}) {
     if (!UCS_PTR_IS_PTR(request)) continue;
-    while (ucx.ucp_request_check_status(request) == UCS_INPROGRESS && !deadline.passed())
+    for (unsigned rounds = 0; ucx.ucp_request_check_status(request) == UCS_INPROGRESS &&
+                              (rounds < least_rounds || !deadline.passed());
+         ++rounds) {
       fabric_.progress();
+    }
     ucx.ucp_request_free(request);
   }
 }
