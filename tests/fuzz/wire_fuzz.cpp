@@ -156,7 +156,7 @@ void be_a_sender(Source& input) {
 }
 
 void be_a_receiver(Source& input) {
-  const auto session = std::make_shared<Outbound>(terms_of(input), landing_size, true);
+  const auto session = std::make_shared<Outbound>(terms_of(input), landing_size);
   session->start(stage().engine);
   std::uint64_t put = 0;
   for (int round = 0; round < 4; ++round) {

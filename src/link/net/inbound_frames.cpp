@@ -180,8 +180,9 @@ void Inbound::hear(const Standing& peers) {
   for (; acknowledgements_heard_ < peers.acknowledgements; ++acknowledgements_heard_)
     unheard_.pop_front();
   acknowledgements_sent_ = std::max(acknowledgements_sent_, acknowledgements_heard_);
-  if (peers.stall_epoch != peers_.stall_epoch || peers.stall_frame != peers_.stall_frame)
-    wake_owner();
+  const bool stall_changed =
+      peers.stall_epoch != peers_.stall_epoch || peers.stall_frame != peers_.stall_frame;
+  if (stall_changed && terms.follows_stalls) wake_owner();
   peers_ = peers;
   note_arrivals();
 }

@@ -105,6 +105,7 @@ std::shared_ptr<Session> LinkMaker::make(SessionTerms terms, const Party& own, c
   terms.window =
       std::min(receiver.window != 0 ? receiver.window : sender.window, receiver.memory / 2);
   terms.at_least_once = sender.at_least_once;
+  terms.follows_stalls = receiver.follows_stalls;
   terms.give_up_after = give_up_after_;
   if (!own.sends) {
     const auto session = std::make_shared<Inbound>(std::move(terms), host_, own.host != 0);
@@ -112,8 +113,7 @@ std::shared_ptr<Session> LinkMaker::make(SessionTerms terms, const Party& own, c
     owner->adopt_in(std::make_unique<NetIn>(session));
     return session;
   }
-  const auto session =
-      std::make_shared<Outbound>(std::move(terms), receiver.memory, receiver.follows_stalls);
+  const auto session = std::make_shared<Outbound>(std::move(terms), receiver.memory);
   session->start(host_.engine);
   {
     const std::lock_guard lock(mutex_);

@@ -24,11 +24,10 @@ constinit thread_local Burst this_threads_burst;
 
 }  // namespace
 
-Outbound::Outbound(SessionTerms given, std::size_t largest_body, bool receiver_follows_stalls)
+Outbound::Outbound(SessionTerms given, std::size_t largest_body)
     : Session(std::move(given)),
       largest_body_(largest_body),
       packing_limit_(std::min({full_parcel, largest_body / 4, terms.window / 4})),
-      receiver_follows_stalls_(receiver_follows_stalls),
       hold_for_(shortest_hold) {}
 
 bool Outbound::end_burst() noexcept { return std::exchange(this_threads_burst, {}).held_back; }
@@ -225,7 +224,7 @@ void Outbound::note_drop() {
 void Outbound::note_stall(const Stall& stall) {
   const Call call(*this);
   stall_ = stall;
-  if (!std::exchange(news_, true)) schedule((receiver_follows_stalls_ ? 1 : 5) * longest_hold);
+  if (!std::exchange(news_, true)) schedule((terms.follows_stalls ? 1 : 5) * longest_hold);
 }
 
 // A receiver that leaves in order says what it took. One that died may have taken any message whose

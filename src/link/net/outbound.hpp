@@ -33,7 +33,7 @@ struct Tally {
 class Outbound final : public Session {
  public:
   /// `largest_body` is the receiver's pool.
-  Outbound(SessionTerms given, std::size_t largest_body, bool receiver_follows_stalls);
+  Outbound(SessionTerms given, std::size_t largest_body);
 
   /// Whether the receiver has spoken on the link.
   bool open() const noexcept { return open_; }
@@ -114,7 +114,6 @@ class Outbound final : public Session {
 
   const std::size_t largest_body_;
   const std::size_t packing_limit_;
-  const bool receiver_follows_stalls_;
   const std::shared_ptr<Carriage> carriage_ = std::make_shared<Carriage>();
   Hint open_;
   Hint shuns_rides_;

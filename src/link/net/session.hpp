@@ -27,6 +27,7 @@ struct SessionTerms {
   Clock::duration give_up_after{};
   std::size_t window = 0;
   bool at_least_once = false;
+  bool follows_stalls = false;           ///< The receiver is to be woken for them.
   std::shared_ptr<const os::Bell> bell;  ///< The owner's.
   /// Scheduled when a rail is wanted, and when the session is over.
   std::weak_ptr<const Task> keeper;
