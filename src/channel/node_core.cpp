@@ -40,7 +40,9 @@ NodeCore::NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& en
       holder_(Holder::create(host_.domain, engine, holding)),
       spinner_(spin_),
       sleepers_({&pool_->bell(), &shared_pool_->bell(), &host_.ledger->bell()}) {
-  engine->allow_polling(spin_);
+  // A long `spin` is meant for calls that wait. The engine would spend it while the node is idle.
+  constexpr std::chrono::nanoseconds longest_poll = std::chrono::microseconds(200);
+  engine->allow_polling(std::min<std::chrono::nanoseconds>(spin_, longest_poll));
 }
 
 NodeCore::~NodeCore() {
@@ -144,6 +146,11 @@ std::string NodeCore::describe_holders(const Pool& pool, std::size_t wanted) con
 void NodeCore::collect_returns() {
   end_burst();
   host_.ledger->collect(false);
+}
+
+std::size_t NodeCore::shared_spare() {
+  collect_returns();
+  return shared_pool_->limit() - std::min(shared_pool_->allocated(), shared_pool_->limit());
 }
 
 void NodeCore::end_burst() { host_.network->end_burst(); }

@@ -45,6 +45,8 @@ class NodeCore {
   bool owns(const Buffer& buffer) const noexcept;
   /// For a thread that is about to wait for a message.
   void collect_returns();
+  /// The most that copy_to_shared() could find room for now.
+  std::size_t shared_spare();
   /// Sends what this thread has left to be packed with its next messages.
   void end_burst();
   std::string describe_holders(const Pool& pool, std::size_t wanted) const;

@@ -194,6 +194,8 @@ void ReceiveEnd::drop(std::size_t index) {
   express_ = false;
   const auto feed = inlets_[index].feed;
   stats_.dropped += inlets_[index].link->dropped();
+  const Parcel* const parcel = inlets_[index].parcel.get();
+  if (parcel != nullptr && !MessageAccess::has_receipts(parcel->message)) ++stats_.dropped;
   // The link goes first, or letting go of the parcel would acknowledge it.
   inlets_[index].link.reset();
   inlets_.erase(inlets_.begin() + static_cast<std::ptrdiff_t>(index));

@@ -68,6 +68,8 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   Result<> make_room_for(const Message& frame, bool arm);
   /// After make_room_for() that frame. A failure leaves it empty.
   Result<> unpack_frame(Message& frame);
+  /// Both at once, for a caller that can wait for room. It works after hang_up() too.
+  Result<> wait_and_unpack(Message& message);
   Spinner& spinner() noexcept { return spinner_; }
   Sleepers& sleepers() noexcept { return sleepers_; }
 

@@ -113,4 +113,11 @@ Result<> ReceiveEnd::unpack_frame(Message& frame) {
   return outcome;
 }
 
+Result<> ReceiveEnd::wait_and_unpack(Message& message) {
+  if (!unpacks_ || !has_packed_part(message)) return {};
+  Unpacking unpacking(*node_, message, 0);
+  if (Result<> room = unpacking.wait_for_room(Deadline::never()); !room) return room;
+  return unpacking.run(message);
+}
+
 }  // namespace tailrace::detail

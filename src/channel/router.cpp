@@ -75,12 +75,13 @@ Offer Router::push_filtered(Lane& lane, Message& message, const Demand& demand) 
 /// others.
 void Router::share_crossings(const Demand& whole) {
   carriers_.clear();
-  for (auto portion = portions_.rbegin(); portion != portions_.rend(); ++portion) {
-    OutLink* const link = portion->offer == Offer::ready ? portion->lane->chosen() : nullptr;
-    const std::uint64_t host = link == nullptr ? 0 : link->far_host(portion->demand);
+  for (std::size_t index = portions_.size(); index-- > 0;) {
+    const Portion& portion = portions_[index];
+    OutLink* const link = portion.offer == Offer::ready ? portion.lane->chosen() : nullptr;
+    const std::uint64_t host = link == nullptr ? 0 : link->far_host(portion.demand);
     if (host == 0) continue;
     const Filter* const filter =
-        portion->demand.slots == whole.slots ? nullptr : &link->terms()->filter;
+        portion.demand.slots == whole.slots ? nullptr : &link->terms()->filter;
     const auto carrier =
         std::find_if(carriers_.begin(), carriers_.end(), [&](const Carrier& known) {
           return known.host == host &&

@@ -104,6 +104,12 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   bool turned_away_ = false;  ///< The last message was, and the router knows what it needs.
   const void* turned_away_payload_ = nullptr;  ///< If it had been compressed. Only ever compared.
   double packing_ratio_ = 0;
+  /// The last compressed message, if its copy found no room in the shared pool.
+  struct {
+    const void* payload = nullptr;
+    std::size_t bytes = 0;
+    std::size_t room = 0;
+  } uncopied_;
   PolledStall polled_stall_{*this};
 
   std::unique_ptr<Task> tending_;

@@ -36,6 +36,23 @@ class PackedParts {
     }
   }
 
+  /// For a node with a heap pool: the least that its shared pool must have for another try.
+  std::size_t room_to_copy(const NodeCore& node) const {
+    std::size_t room = 0;
+    const auto add = [&](const Buffer& payload) {
+      room += payload.size() > inline_limit ? payload.size() : 0;
+    };
+    for (const Part& part : message_) {
+      if (node.owns(part.payload)) add(part.payload);
+    }
+    // The copy of a packed part does not outlast this try.
+    for (const auto& [index, original] : originals_) {
+      const Buffer& payload = message_[index].payload;
+      if (!original.empty() && !node.owns(payload)) add(payload);
+    }
+    return room;
+  }
+
  private:
   /// It never waits: the memory might be the caller's own, and come back only after this send.
   static Buffer find_room(NodeCore& node, Encoding codec, std::size_t size) {
@@ -82,14 +99,24 @@ Result<> SendEnd::send_packed(Message& message, Deadline deadline) {
     last_frame_ = message[0].header.frame;
     return must_complain() ? next_complaint() : Result<>(Status::would_block);
   }
+  const auto uncopied = uncopied_;
   lock.unlock();
   if (parts.none_chosen()) return send_as_it_is(message, deadline);
 
   const std::size_t before = message.payload_bytes();
+  if (deadline.is_immediate() && uncopied.payload == payload && uncopied.bytes == before &&
+      node_->shared_spare() < uncopied.room) {
+    return {Status::would_block, "the shared pool still has no room for a copy of the message"};
+  }
   parts.pack_chosen(*node_, compression_);
   const std::size_t after = message.payload_bytes();
   Result<> sent = send_as_it_is(message, deadline);
+  // A lack of memory comes with a reason, and a lack of credit with none.
+  const bool lacks_memory = sent.status() == Status::would_block && !node_->pool().shared() &&
+                            sent.reason() != to_string(Status::would_block);
   lock.lock();
+  uncopied_ = {};
+  if (lacks_memory) uncopied_ = {payload, before, parts.room_to_copy(*node_)};
   packing_ratio_ = static_cast<double>(after) / static_cast<double>(before);
   turned_away_payload_ = sent ? nullptr : payload;
   stats_.bytes += sent ? before - after : 0;

@@ -36,7 +36,6 @@ Status OpenedInputs::take(Entry& entry, Message& message) {
       default: message = std::move(taken).value();
     }
     counters_.messages_in.add();
-    counters_.bytes_in.add(message.payload_bytes());
     return Status::ok;
   }
 }
@@ -51,6 +50,7 @@ bool OpenedInputs::serve_next() {
     if (status == Status::end_of_stream) close(turn_);
     if (status != Status::ok) continue;
     const std::shared_ptr<Entry> entry = next->second;  // The handler may close its own input.
+    counters_.bytes_in.add(message.payload_bytes());
     entry->handler(std::move(message));
     return true;
   }
@@ -58,20 +58,32 @@ bool OpenedInputs::serve_next() {
 }
 
 void OpenedInputs::finish() {
-  // No link queues more than this, so a sender that never pauses cannot keep the device here.
-  constexpr std::size_t most_on_a_link = 4096;
+  // No link queues more than this, with the one that waits for room, so a sender that never pauses
+  // cannot keep the device here.
+  constexpr std::size_t most_on_a_link = 4096 + 1;
   finished_ = true;
   while (!open_.empty()) {
     const auto [number, entry] = *open_.begin();
     // All is taken before any is handled, or the sender would refill the link meanwhile.
+    // It stays packed until its turn, or it could fill the pool.
+    const std::shared_ptr<ReceiveEnd> end = ChannelAccess::end(entry->receiver);
+    end->unpack_whole_frames();
     std::vector<Message> queued;
     const std::size_t most = most_on_a_link * entry->receiver.stats().senders;
     for (Message message; queued.size() < most && take(*entry, message) == Status::ok;) {
       queued.push_back(std::exchange(message, {}));
     }
     entry->receiver.close();
-    for (Message& message : queued) {
-      if (is_open(number)) entry->handler(std::move(message));
+    for (Message& waiting : queued) {
+      if (!is_open(number)) break;
+      Message message = std::move(waiting);
+      if (const Result<> unpacked = end->wait_and_unpack(message); !unpacked) {
+        if (unpacked.status() == Status::closed) break;
+        orders_.tether().send(Warning{unpacked.reason()});
+        continue;
+      }
+      counters_.bytes_in.add(message.payload_bytes());
+      entry->handler(std::move(message));
     }
     close(number);
   }

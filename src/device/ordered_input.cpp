@@ -8,7 +8,9 @@ OrderedInput::OrderedInput(ReceiveEnd& end, std::chrono::nanoseconds timeout, bo
     : end_(end),
       timeout_(std::clamp<Clock::duration>(timeout, std::chrono::microseconds(200),
                                            std::chrono::hours(24 * 365))),
-      in_diamond_(in_diamond) {}
+      in_diamond_(in_diamond) {
+  end_.unpack_whole_frames();
+}
 
 Result<> OrderedInput::step(Message& message, bool arm) {
   const auto is_due = [&] { return !held_.empty() && held_.begin()->first <= reached_; };
@@ -25,8 +27,7 @@ Result<> OrderedInput::step(Message& message, bool arm) {
       return taken;
     }
   }
-  message = release();
-  return {};
+  return release(message, arm);
 }
 
 void OrderedInput::steer() {
@@ -86,15 +87,18 @@ bool OrderedInput::must_wait() {
   return next_check_ != Clock::time_point::max();
 }
 
-Message OrderedInput::release() {
-  auto lowest = held_.extract(held_.begin());
-  reached_ = std::max(reached_, lowest.key());
-  --leads_[lowest.mapped().feed].held;
-  at_risk_ -= MessageAccess::has_receipts(lowest.mapped().message) ? 0 : 1;
+Result<> OrderedInput::release(Message& message, bool arm) {
+  // This makes it due, so nothing is taken that could get ahead of it while it waits for room.
+  reached_ = std::max(reached_, held_.begin()->first);
   // Time spent passing it on is nobody else's fault.
   last_look_.reset();
   next_check_ = Clock::time_point::max();
-  return std::move(lowest.mapped().message);
+  if (Result<> room = end_.make_room_for(held_.begin()->second.message, arm); !room) return room;
+  auto lowest = held_.extract(held_.begin());
+  --leads_[lowest.mapped().feed].held;
+  message = std::move(lowest.mapped().message);
+  at_risk_ -= MessageAccess::has_receipts(message) ? 0 : 1;
+  return end_.unpack_frame(message);
 }
 
 }  // namespace tailrace::detail

@@ -15,7 +15,7 @@ namespace tailrace::detail {
 /// It holds one message of each sender and reads no more of it, so those ahead wait on their
 /// credit. The lowest message goes on once no sender could still have a lower one. A sender that
 /// has kept the others waiting for the timeout is passed over until it sends again, or until all
-/// have paused for twice as long. Not thread-safe.
+/// have paused for twice as long. A packed message is decoded only as it goes on. Not thread-safe.
 class OrderedInput {
  public:
   /// The timeout does not run while the sender is restarting, nor while it is held back. The
@@ -43,7 +43,7 @@ class OrderedInput {
   void steer();
   void hold(Message message, std::uint64_t feed);
   bool must_wait();
-  Message release();
+  Result<> release(Message& message, bool arm);
 
   ReceiveEnd& end_;
   const Clock::duration timeout_;

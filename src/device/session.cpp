@@ -32,7 +32,8 @@ Session::Session(DeviceContext& context, StandingOrders& orders,
       outputs_(context.declared.outputs.size()),
       opened_inputs_(inputs_, orders, counters),
       opened_outputs_(outputs_.size(), orders, counters),
-      taps_(node_options(context.plan), context.declared.outputs, engine, counters),
+      taps_(node_options(context.plan), context.declared.outputs, engine, node_->stalls(),
+            counters),
       owed_messages_(counters.unacknowledged.get()) {
   if (counters.highest_frame.get() != 0 || owed_messages_ != 0) {
     owed_through_ = counters.highest_frame.get();

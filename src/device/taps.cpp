@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstring>
-#include <optional>
 
 #include "channel/node_core.hpp"
 
@@ -13,6 +12,8 @@ namespace {
 constexpr int sampling_share = 10;
 /// So much of the past may be drawn on at once, which lets the messages of one frame through.
 constexpr auto sampling_burst = std::chrono::milliseconds(100);
+/// A copy of more than this takes long enough to count against a builder's timeout.
+constexpr std::size_t longest_quiet_copy = std::size_t{1} << 20U;
 
 /// A device may forward payloads that are larger than its own pool. Each tap's window bounds what
 /// is really used.
@@ -27,10 +28,11 @@ NodeOptions for_samples(NodeOptions options) {
 }  // namespace
 
 Taps::Taps(NodeOptions device, std::vector<std::string> ports, std::shared_ptr<Engine> engine,
-           Counters& counters)
+           Stalls& stalls, Counters& counters)
     : options_(for_samples(std::move(device))),
       ports_(std::move(ports)),
       engine_(std::move(engine)),
+      stalls_(stalls),
       counters_(counters) {}
 
 Taps::~Taps() {
@@ -85,23 +87,26 @@ void Taps::sample_for_all(std::uint64_t version, std::size_t port, const Message
     const std::lock_guard lock(mutex_);
     known_ = published_;
   }
-  std::optional<Clock::time_point> start;
-  bool affordable = false;
-  for (const Listed& listed : known_) {
-    Tap& tap = *listed.tap;
+  auto first_unpaid = known_.end();
+  for (auto listed = known_.begin(); listed != known_.end(); ++listed) {
+    Tap& tap = *listed->tap;
     if (tap.port != port || tap.sent == tap.plan.count || !tap.sieve.passes_any(message)) continue;
-    if (!start) {
-      start = Clock::now();
-      affordable = paid_at_ <= *start;
-    }
-    if (affordable && offer(listed, message)) {
+    const Clock::time_point start = Clock::now();
+    const bool affordable = paid_at_ <= start;
+    if (affordable && offer(*listed, message)) {
       ++tap.sent;
     } else {
       counters_.tap_missed[tap.plan.slot].add();
     }
+    if (affordable) {
+      paid_at_ =
+          std::max(paid_at_, start - sampling_burst) + sampling_share * (Clock::now() - start);
+    } else if (first_unpaid == known_.end()) {
+      first_unpaid = listed;
+    }
   }
-  if (!affordable) return;
-  paid_at_ = std::max(paid_at_, *start - sampling_burst) + sampling_share * (Clock::now() - *start);
+  // It is first next time, or one costly tap would starve the rest.
+  std::rotate(known_.begin(), first_unpaid, known_.end());
 }
 
 bool Taps::offer(const Listed& listed, const Message& message) {
@@ -119,11 +124,15 @@ bool Taps::offer(const Listed& listed, const Message& message) {
 
 bool Taps::copy_parts(const Tap& tap, NodeCore& node, const Message& message, Message& sample) {
   const TapPlan& plan = tap.plan;
+  StallNotice stall(stalls_, false);
+  std::size_t total = 0;
   for (const Part& part : message) {
     if (!tap.sieve.passes(part.header)) continue;
     const std::uint64_t size = part.payload.size();
     const std::size_t prefix = plan.whole ? 0 : sizeof size;
     const std::size_t length = plan.whole ? size : std::min<std::size_t>(size, plan.first_bytes);
+    total += length;
+    if (total > longest_quiet_copy && !stall.begun()) stall.before_sleep();
     Result<Buffer> copy = node.allocate(prefix + length, Deadline::immediate());
     if (!copy) return false;
     if (prefix != 0) std::memcpy(copy->bytes().data(), &size, prefix);

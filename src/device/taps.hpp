@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "channel/send_end.hpp"
+#include "channel/stalls.hpp"
 #include "cluster/counters.hpp"
 #include "cluster/protocol.hpp"
 #include "message/sieve.hpp"
@@ -22,8 +23,9 @@ namespace tailrace::detail {
 class Taps {
  public:
   /// `device` is for the device's own node, whose engine the second one shares.
+  /// `stalls` are that node's too.
   Taps(NodeOptions device, std::vector<std::string> ports, std::shared_ptr<Engine> engine,
-       Counters& counters);
+       Stalls& stalls, Counters& counters);
   Taps(const Taps&) = delete;
   Taps& operator=(const Taps&) = delete;
   ~Taps();
@@ -62,6 +64,7 @@ class Taps {
   const NodeOptions options_;
   const std::vector<std::string> ports_;
   const std::shared_ptr<Engine> engine_;
+  Stalls& stalls_;
   Counters& counters_;
 
   // set()'s own.

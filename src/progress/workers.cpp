@@ -47,6 +47,7 @@ class Workers::Work final : public Cancellable {
     refuse(why);
     return nullptr;
   }
+  bool claimed() const noexcept { return claimed_.load(); }
 
   const unsigned callers_core = os::current_core();
 
@@ -164,6 +165,10 @@ void Workers::submit(const std::shared_ptr<Errands>& errands,
 
   Crew& crew = *crew_;
   std::unique_lock lock(crew.mutex);
+  if (crew.waiting.size() >= waiting_limit) {
+    // Work that was withdrawn keeps its place until a worker comes to it.
+    std::erase_if(crew.waiting, [](const auto& waiting) { return waiting->claimed(); });
+  }
   if (crew.waiting.size() >= waiting_limit) {
     lock.unlock();
     return work->refuse(

@@ -275,6 +275,38 @@ TEST_P(Compressed, AMessageThatWasOnlyPolledForGoesToAnotherReceiver) {
   EXPECT_EQ(next_number(in), 6U);
 }
 
+TEST_P(Compressed, AMessageThatWaitsForRoomWhenItsReceiverClosesCountsAsDropped) {
+  Receiver in = tight.pull(address());
+  Sender out = pusher();
+  const Buffer in_the_way = tight.allocate(64 * kib, ample).value();
+  out.send(plain(near, 1, 100 * kib), ample).value();
+  EXPECT_EQ(in.try_receive().status(), Status::would_block);
+  EXPECT_EQ(out.stats().queued, 0U);
+  in.close();
+  EXPECT_EQ(in.stats().dropped, 1U);
+}
+
+class CompressedOnTheHeap : public Sandbox {};
+
+TEST_F(CompressedOnTheHeap, ARetryDoesNotCompressUntilItsCopyHasRoom) {
+  Node near = make_node({.memory = 128 * kib, .pool = Memory::heap});
+  Node far = make_node();
+  Receiver in = far.pull("local://data");
+  Sender out = near.push("local://data", {.compression = zstd});
+  out.wait_for_receivers(1, ample).value();
+  out.send(noise(near, 120 * kib), ample).value();
+  Message held = in.receive(ample).value();
+
+  Message message = noise(near, 40 * kib);
+  std::ranges::fill(message[0].payload.bytes().subspan(20 * kib), std::byte{});
+  const auto attempt = [&] { return out.try_send(std::move(message)); };
+  EXPECT_THAT(attempt().reason(), HasSubstr("no room for"));
+  EXPECT_THAT(attempt().reason(), HasSubstr("still has no room"));
+  held = {};
+  EXPECT_TRUE(attempt());
+  EXPECT_EQ(in.receive(ample).value().payload_bytes(), 40 * kib);
+}
+
 TEST_P(Compressed, ThreadsThatShareATightPoolLoseNothingAndEachSeesTheOrder) {
   Receiver in = tight.pull(address());
   Sender out = pusher();

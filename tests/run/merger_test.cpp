@@ -131,6 +131,24 @@ TEST_F(Merger, PutsTheWorkOfReplicasBackInOrder) {
   EXPECT_TRUE(std::ranges::is_sorted(noted_frames()));
 }
 
+TEST_F(Merger, NeedsRoomForOneDecodedMessageHoweverManySendersItHas) {
+  std::string records;
+  for (char frame = 0; frame < 20; ++frame) records += std::string(1024, frame);
+  write("in.raw", records);
+  std::string topology = ordered("1h", "memory = '2KiB'") + noted();
+  for (const std::string name : {"a", "b", "c"}) {
+    topology += stock(name, "file-source",
+                      "path = 'in.raw'; format = 'records'; record_size = 1024; "
+                      "source = { offset = 0, type = 'u8' }; frame = { offset = 1, type = 'u8' }");
+    topology += feed(name, "compress = 'zstd'");
+  }
+  const Ended ended = run(topology);
+  ASSERT_EXIT_STATUS(ended, 0);
+  EXPECT_EQ(noted_frames().size(), 60U);
+  EXPECT_TRUE(std::ranges::is_sorted(noted_frames()));
+  EXPECT_EQ(report().device("note").number("bytes_in"), 3 * records.size());
+}
+
 TEST_F(Merger, WhatItHeldAtACrashIsRepeatedOrCountedAsLost) {
   for (const bool repeats : {true, false}) {
     const std::string delivery = repeats ? "delivery = 'at-least-once'" : "";

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <csignal>
 #include <tailrace/node.hpp>
 
@@ -65,6 +66,30 @@ TEST_F(RunTimeChannels, AHandlerClosesItsOwnInputAndTheRestGoesToAnotherReceiver
   end_listener();
   ASSERT_EXIT_STATUS(program.wait(), 0);
   EXPECT_EQ(read_file(path("side-closed")), "3");
+}
+
+TEST_F(RunTimeChannels, ACompressedQueueLargerThanThePoolIsHandledAtTheEnd) {
+  Program program =
+      start(custom("main", "steps") + custom("listen", "listen", "memory = '256KiB'") + store() +
+            channel("main", "listen") + channel("listen", "store"));
+  Node node = outsider();
+  Sender sender = node.push("local://side", {.compression = {Encoding::zstd}});
+  sender.wait_for_receivers(1, 60s).value();
+  const Json running = wait_until_running();
+  const auto listen = static_cast<int>(running.device("listen").number("pid"));
+  const auto source = static_cast<int>(running.device("main").number("pid"));
+  ::kill(listen, SIGSTOP);
+  for (std::uint64_t frame = 0; frame < 20; ++frame) {
+    Buffer payload = node.allocate(100'000, 60s).value();
+    std::ranges::fill(payload.bytes(), std::byte{'x'});
+    sender.send({{.source = 7, .frame = frame}, std::move(payload)}, 60s).value();
+  }
+  write("main-end", "");
+  wait_until("the port's end", [&] { return !is_alive(source); });
+  ::kill(listen, SIGCONT);
+  ASSERT_EXIT_STATUS(program.wait(), 0);
+  EXPECT_EQ(report().device("listen").number("bytes_in"), 2'000'000U);
+  EXPECT_TRUE(extract(7) == std::string(2'000'000, 'x'));
 }
 
 TEST_F(RunTimeChannels, AnOpenInputKeepsNeitherAFinishedNorADrainedRunAlive) {

@@ -173,8 +173,9 @@ class LocalOut final : public FlowOut {
     Remains remains;
     const std::uint64_t untaken = queued();
     auto cancel = [&](const SlotLoan& loan, bool) { return lender_->cancel(loan.loan); };
+    std::uint64_t at = taken_slots();
     try {
-      for (std::uint64_t at = taken_slots(); at < put_slots() && !faulty_;) {
+      while (at < put_slots() && !faulty_) {
         const auto slots = MessageSlots::at(*page_, at);
         Message message;
         read_slots(slots, message, cancel);
@@ -184,7 +185,10 @@ class LocalOut final : public FlowOut {
     } catch (const ProtocolError& error) {
       fault_ = fmt::format("a receiver on {} was faulty: {}", address_, error.what());
     }
-    remains.damaged = untaken - std::min<std::uint64_t>(untaken, remains.untaken.size());
+    // After a whole walk `untaken` may be one too high: the receiver died before it counted a take.
+    if (at < put_slots()) {
+      remains.damaged = untaken - std::min<std::uint64_t>(untaken, remains.untaken.size());
+    }
     // Relaxed: the hang-up came after it.
     if (!faulty_ && page_->closed_in_order.load(std::memory_order_relaxed) == 0) {
       remains.died_holding = lender_->messages_out();
