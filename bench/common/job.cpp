@@ -20,6 +20,11 @@ std::string Job::text(std::string_view key) const {
 
 std::size_t Job::number(std::string_view key) const { return std::stoull(text(key)); }
 
+bool Job::has(std::string_view key) const {
+  const std::string prefix = std::string(key) + '=';
+  return std::ranges::any_of(words_, [&](const auto& word) { return word.starts_with(prefix); });
+}
+
 bool Job::is(std::string_view key, std::string_view value) const {
   return std::ranges::count(words_, std::string(key).append("=").append(value)) > 0;
 }

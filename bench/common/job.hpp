@@ -19,6 +19,7 @@ class Job {
   /// Both throw if the key was not given.
   std::string text(std::string_view key) const;
   std::size_t number(std::string_view key) const;
+  bool has(std::string_view key) const;
   bool is(std::string_view key, std::string_view value) const;
 
   /// Pins the calling thread to the role's entry of `cpus`, unless that is "any". Threads that a

@@ -10,12 +10,13 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from . import data, local, machine, recovery
+from . import data, local, machine, network, recovery
 from .measure import measure
 from .model import BenchError, Case
 from .report import summarise, table
 
-SUITES = {"local": local.cases, "recovery": recovery.cases, "data": data.cases}
+SUITES = {"local": local.cases, "recovery": recovery.cases, "data": data.cases,
+          "network": network.cases}
 
 
 def _names(text: str) -> list[str]:

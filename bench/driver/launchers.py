@@ -16,18 +16,18 @@ OPENMPI_OPTIONS = "--mca pml ob1 --mca btl self,vader --mca mpi_yield_when_idle 
 # By default glibc maps and faults in every large message that ZeroMQ receives anew.
 KEEP_FREED_MEMORY = {
     "GLIBC_TUNABLES":
-    "glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=0x80000000"
+    "glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1:glibc.malloc.trim_threshold=0x400000000"
 }
 
 
-def _words(program: str, settings: Settings) -> list[str]:
+def program_words(program: str, settings: Settings) -> list[str]:
     return [str(PROGRAMS / program), *(f"{key}={value}" for key, value in settings.items())]
 
 
 def single(program: str) -> Launcher:
     """One process, which plays every role."""
     return lambda settings, directory: [
-        Command(_words(program, settings), {"TAILRACE_DIR": str(directory)})]
+        Command(program_words(program, settings), {"TAILRACE_DIR": str(directory)})]
 
 
 def each_role(program: str) -> Launcher:
@@ -37,7 +37,7 @@ def each_role(program: str) -> Launcher:
         if settings.get("malloc") == "keep":
             environment |= KEEP_FREED_MEMORY
         return [
-            Command(_words(program, {**settings, "role": role, "directory": str(directory)}),
+            Command(program_words(program, {**settings, "role": role, "directory": str(directory)}),
                     environment)
             for role in range(int(settings["roles"]))]
     return launch
@@ -53,7 +53,7 @@ def openmpi(program: str) -> Launcher:
             "--bind-to", binding, *OPENMPI_OPTIONS.split(),
             "--mca", "btl_vader_single_copy_mechanism", str(settings.get("single_copy", "cma")),
             "--mca", "plm", "isolated", "--mca", "oob_tcp_if_include", "lo",
-            "--mca", "orte_tmpdir_base", str(directory), *_words(program, settings)])]
+            "--mca", "orte_tmpdir_base", str(directory), *program_words(program, settings)])]
     return launch
 
 
@@ -63,7 +63,7 @@ def mpich(program: str) -> Launcher:
         environment = {"UCX_TLS": "self,posix,sysv" if copies_twice else "self,sm"}
         return [Command([
             "mpirun.mpich", "-launcher", "fork", "-hosts", "127.0.0.1", "-localhost", "127.0.0.1",
-            "-n", str(settings["roles"]), *_words(program, settings)], environment)]
+            "-n", str(settings["roles"]), *program_words(program, settings)], environment)]
     return launch
 
 

@@ -22,8 +22,8 @@ class Entry:
 
 
 def _figure(case: Case, contender: Contender, settings: Settings, milliseconds: int) -> float:
-    job = dict(case.settings, **settings, milliseconds=milliseconds)
-    return case.convert(take_reading(contender.launch, job))
+    job = dict(case.settings, **settings, milliseconds=milliseconds * case.stretch)
+    return case.convert(take_reading(contender, job))
 
 
 def _tune(case: Case, contender: Contender, fixed: Settings, verbose: bool) -> Settings:
@@ -47,6 +47,7 @@ def _tune(case: Case, contender: Contender, fixed: Settings, verbose: bool) -> S
 def measure(case: Case, contenders: Sequence[Contender], rounds: int, fixed: Settings,
             verbose: bool) -> list[Entry]:
     with ExitStack() as services:
+        services.enter_context(case.service())
         for contender in contenders:
             services.enter_context(contender.service())
         entries = [Entry(each, _tune(case, each, fixed, verbose), []) for each in contenders]

@@ -26,6 +26,11 @@ class Command:
 Launcher = Callable[[Settings, Path], Sequence[Command]]
 
 
+def reported(lines: Sequence[str]) -> list[float]:
+    """The readings that bench::report has printed."""
+    return [float(line.split()[1]) for line in lines if line.startswith("reading ")]
+
+
 @dataclass(frozen=True)
 class Contender:
     """Tailrace, a peer or the limit. Of several under one name, each round counts the best."""
@@ -41,6 +46,8 @@ class Contender:
     form: str = ""  # Tells apart contenders of one name, of which each round counts the best.
     # What has to run for as long as the case does, such as a daemon.
     service: Callable[[], AbstractContextManager[None]] = nullcontext
+    # Finds the readings in a run's output. There must be one.
+    read: Callable[[Sequence[str]], list[float]] = reported
 
 
 @dataclass(frozen=True)
@@ -52,9 +59,18 @@ class Case:
     convert: Callable[[float], float]
     settings: Settings
     contenders: Sequence[Contender]
+    # What all contenders need for as long as the case runs, such as a network.
+    service: Callable[[], AbstractContextManager[None]] = nullcontext
+    # How many times as long as usual its runs are timed.
+    stretch: int = 1
+    # Added to figures before they are divided, where they can be zero or less.
+    offset: float = 0
+    # Peers that cannot take part, and why.
+    left_out: Mapping[str, str] = field(default_factory=dict)
 
     def advantage(self, ours: float, theirs: float) -> float:
         """Above 1 where the first figure is the better."""
+        ours, theirs = ours + self.offset, theirs + self.offset
         return ours / theirs if self.higher_is_better else theirs / ours
 
     def merit(self, figure: float) -> float:

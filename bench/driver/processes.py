@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from .model import BenchError, Command, Launcher, Settings
+from .model import BenchError, Command, Contender, Settings
 
 TIMEOUT_SECONDS = 30
 
@@ -61,16 +61,16 @@ def _await_all(processes: Sequence["subprocess.Popen[bytes]"]) -> str | None:
     return None
 
 
-def take_reading(launch: Launcher, settings: Settings) -> float:
+def take_reading(contender: Contender, settings: Settings) -> float:
     """Makes one run, and returns the one number that its processes report."""
     with scratch_directory() as directory:
         log = directory / "output"
-        commands = launch(settings, directory)
+        commands = contender.launch(settings, directory)
         with ExitStack() as stack:
             fault = _await_all([stack.enter_context(started(each, log)) for each in commands])
         lines = log.read_text(errors="replace").splitlines()
-    readings = [line.split()[1] for line in lines if line.startswith("reading ")]
+    readings = contender.read(lines)
     if fault is None and len(readings) == 1:
-        return float(readings[0])
+        return readings[0]
     raise BenchError("\n  ".join([f"a run {fault or 'did not give one reading'}:",
                                   *(shlex.join(each.words) for each in commands), *lines[-20:]]))

@@ -47,6 +47,7 @@ def summarise(case: Case, entries: Sequence[Entry]) -> Result:
     medians = {name: median(each[name] for each in rounds)
                for name in rounds[0] if name in settings}
     peers = [name for name in medians if name not in (TAILRACE, LIMIT)]
+    absent: dict[str, Settings] = {name: {"left_out": why} for name, why in case.left_out.items()}
 
     def against(rivals: Sequence[str]) -> float | None:
         if TAILRACE not in medians or not rivals:
@@ -58,7 +59,7 @@ def summarise(case: Case, entries: Sequence[Entry]) -> Result:
         name=case.name, unit=case.unit, tailrace=medians.get(TAILRACE),
         peers={name: medians[name] for name in peers}, limit=medians.get(LIMIT),
         vs_best_peer=against(peers), of_limit=against([LIMIT] if LIMIT in medians else []),
-        rounds=rounds, peer_settings={name: settings[name] for name in peers},
+        rounds=rounds, peer_settings={name: settings[name] for name in peers} | absent,
         tailrace_settings=settings.get(TAILRACE), limit_settings=settings.get(LIMIT))
 
 

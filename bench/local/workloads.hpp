@@ -6,6 +6,7 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 
 #include "common/job.hpp"
 #include "common/payload.hpp"
@@ -31,7 +32,7 @@ struct Shape {
         role(own_role),
         roles(job.number("roles")),
         labelled(job.is("work", "handover")),
-        cycle(labelled || job.is("work", "latency")) {}
+        cycle(labelled || job.is("work", "latency") || job.is("work", "reactivity")) {}
 
   bool sends() const { return cycle || role + 1 < roles; }
   bool receives() const { return cycle || role > 0; }
@@ -44,6 +45,13 @@ struct Shape {
   bool labelled;
   bool cycle;  ///< Whether the last role answers the first.
 };
+
+/// Where a role receives: the job's `address0`, `address1` and so on, or else `prefix` and its
+/// number.
+inline std::string address_of(const Job& job, std::size_t role, const std::string& prefix) {
+  const std::string key = "address" + std::to_string(role);
+  return job.has(key) ? job.text(key) : prefix + std::to_string(role);
+}
 
 /// A stamp is a sequence number, from 1, and in its low bits one of these marks.
 namespace mark {
