@@ -231,7 +231,10 @@ TEST_F(Host, AnotherUserCannotJoinADomain) {
 
   // Nor when the owner has been careless with the files' modes.
   const fs::path domain = fs::path(directory) / "default";
-  const fs::path socket = *fs::directory_iterator(domain);
+  fs::path socket;
+  for (const fs::path& entry : fs::directory_iterator(domain)) {
+    if (entry.filename().string().starts_with("a@")) socket = entry;
+  }
   for (const fs::path& path : {fs::path(directory), domain}) fs::permissions(path, fs::perms{0755});
   fs::permissions(socket, fs::perms::all);
   EXPECT_THAT(stranger.ask("push a"), HasSubstr("another user"));
