@@ -6,9 +6,12 @@
 // One mutex guards it and all that is made on it, and is a leaf. Any call may drive it. A thread of
 // its own does so while nobody is polling, and each rail or listener learns of news by its bell.
 
+#include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
+#include <string>
 
 #include "link/ucx/library.hpp"
 #include "os/events.hpp"
@@ -26,6 +29,15 @@ class Terminal {
 
  protected:
   ~Terminal() = default;
+};
+
+/// A listener of UCX's. It is never destroyed, since UCX 1.13 would go on using it for a caller
+/// that is part of the way in. While nobody wants it, it turns callers away.
+struct Port {
+  std::string asked_for;
+  ucp_listener_h listener = nullptr;
+  const os::Bell* bell = nullptr;  ///< Its user's, if it has one.
+  std::deque<ucp_conn_request_h> requests{};
 };
 
 class Fabric {
@@ -52,6 +64,7 @@ class Fabric {
   bool arm(bool was_polling);
 
   std::map<ucp_ep_h, Terminal*> terminals;
+  std::list<Port> ports;
 
  private:
   void drive();

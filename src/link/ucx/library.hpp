@@ -12,7 +12,7 @@ namespace tailrace::detail::ucx {
   call(ucp_init_version) call(ucp_cleanup) call(ucp_worker_create) \
   call(ucp_worker_destroy) call(ucp_worker_get_efd) call(ucp_worker_progress) \
   call(ucp_worker_arm) call(ucp_worker_set_am_recv_handler) call(ucp_listener_create) \
-  call(ucp_listener_query) call(ucp_listener_reject) call(ucp_listener_destroy) \
+  call(ucp_listener_query) call(ucp_listener_reject) \
   call(ucp_ep_create) call(ucp_ep_close_nbx) call(ucp_am_send_nbx) \
   call(ucp_am_recv_data_nbx) call(ucp_am_data_release) call(ucp_request_check_status) \
   call(ucp_request_free) \
