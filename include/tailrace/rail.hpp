@@ -48,8 +48,9 @@ class Rail {
   /// Watched for edges, of reading and of writing. One must come when a call that returned 0 could
   /// do more.
   virtual int descriptor() const = 0;
-  /// Called before sleeping on the descriptor. Returning false has the calls made again first.
-  virtual bool arm() { return true; }
+  /// Called before sleeping on the descriptor. Returning false has the calls made again first. No
+  /// edge for reading is needed before `awaited` bytes, at least 1, have come.
+  virtual bool arm(std::size_t /*awaited*/) { return true; }
 
   /// Other rails share the load, so what this one cannot send soon it should not take.
   virtual void keep_queue_short() {}

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <climits>
 
@@ -55,6 +56,7 @@ class TcpRail final : public Rail {
 
   std::size_t read(std::span<std::byte> room) override {
     const ssize_t count = ::recv(socket_.get(), room.data(), room.size(), 0);
+    if (count > 0 && room.size() <= small_read) delay_acknowledgements();
     if (count != 0) return outcome(count);
     // The kernel tells a failure once, and a write may have been the one to hear of it.
     if (failure_ != 0) fail_rail(failure_);
@@ -63,12 +65,30 @@ class TcpRail final : public Rail {
 
   int descriptor() const override { return socket_.get(); }
 
+  // Otherwise a large transfer would wake its reader for every few packets.
+  bool arm(std::size_t awaited) override {
+    constexpr std::size_t step = std::size_t{128} << 10U;
+    const int mark =
+        awaited < step ? 1 : static_cast<int>(std::bit_floor(std::min(awaited, 4 * step)));
+    if (std::exchange(low_water_, mark) != mark) set_option(socket_, SOL_SOCKET, SO_RCVLOWAT, mark);
+    return true;
+  }
+
   void keep_queue_short() override {
     constexpr int unsent_bytes = 128 << 10U;
     set_option(socket_, IPPROTO_TCP, TCP_NOTSENT_LOWAT, unsent_bytes);
   }
 
  private:
+  static constexpr std::size_t small_read = 1024;
+
+  /// Data flows one way, so the kernel would acknowledge each small message at once, within the
+  /// read, at half the cost of sending it. It forgets this wish whenever the stream pauses.
+  void delay_acknowledgements() {
+    constexpr unsigned renew_every = 32;
+    if (++small_reads_ % renew_every == 0) set_option(socket_, IPPROTO_TCP, TCP_QUICKACK, 0);
+  }
+
   std::size_t outcome(ssize_t count) {
     if (count >= 0) return static_cast<std::size_t>(count);
     if (errno == EAGAIN || errno == EINTR) return 0;
@@ -78,6 +98,8 @@ class TcpRail final : public Rail {
 
   Fd socket_;
   int failure_ = 0;
+  int low_water_ = 1;
+  unsigned small_reads_ = 0;
 };
 
 class TcpListener final : public RailListener {

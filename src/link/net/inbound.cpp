@@ -13,6 +13,8 @@ namespace {
 /// The longest that a sender goes without news of what has been taken or acknowledged.
 constexpr Clock::duration report_interval = std::chrono::milliseconds(1);
 
+constinit thread_local std::uint64_t takes_by_this_thread = 0;
+
 }  // namespace
 
 Inbound::Inbound(SessionTerms given, LinkHost host, bool shares_bodies)
@@ -38,9 +40,16 @@ void Inbound::start(const std::shared_ptr<Engine>& engine) {
 bool Inbound::next_parcel() noexcept {
   note_call();
   if (broken() || (!has_whole_ && !attended() && !took_a_body_)) return false;
+  // A look at an empty rail is a system call, which a thread that has work from others makes
+  // seldom.
+  constexpr unsigned look_every = 64;
+  const bool has_work =
+      std::exchange(takes_at_last_look_, takes_by_this_thread) != takes_by_this_thread;
+  if (was_empty_ && has_work && !has_whole_ && ++looks_skipped_ % look_every != 0) return false;
   const Call call(*this);
   if (whole_.empty() && attended()) exchange(false);
-  if (whole_.empty()) {
+  was_empty_ = whole_.empty();
+  if (was_empty_) {
     // The sender's pool may be waiting for it, and this thread has nothing better to do.
     if (std::exchange(took_a_body_, false) && unreported()) send_standing();
     return false;
@@ -94,6 +103,7 @@ Take Inbound::take_from_parcel(Message& message) {
     last_frame_ = message[0].header.frame;
   }
   const std::uint64_t bytes = taken_bytes_.load(relaxed) + message.payload_bytes();
+  ++takes_by_this_thread;
   taken_bytes_.store(bytes, relaxed);
   taken_slots_.store(slots, relaxed);
   taken_messages_.store(taken_messages_.load(relaxed) + 1, relaxed);

@@ -88,6 +88,9 @@ class Inbound final : public Session {
   std::uint64_t report_at_bytes_ = 0;
   std::uint64_t last_frame_ = 0;
   bool took_a_body_ = false;
+  bool was_empty_ = false;
+  std::uint64_t takes_at_last_look_ = 0;
+  unsigned looks_skipped_ = 0;
 
   Hint has_whole_;
   Hint report_timed_;  ///< A timer is set that will tell the sender what has been taken.

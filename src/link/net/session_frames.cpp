@@ -83,7 +83,7 @@ void Session::write() noexcept {
       for (Track& track : tracks_) more |= write(track);
     }
     if (attended_) return;
-    for (const Track& track : tracks_) more |= !track.starved && !track.rail().arm();
+    for (const Track& track : tracks_) more |= !track.starved && !track.arm();
     if (more) task_->schedule();
   } catch (const std::exception& error) {
     break_off(error);

@@ -61,7 +61,7 @@ bool Talk::flush() {
     const Rail::Bytes rest = std::span(outgoing_.front()).subspan(written_);
     const std::size_t count = rail_->write({&rest, 1});
     if (count == 0) {
-      if (!rail_->arm()) task_.schedule();
+      if (!rail_->arm(1)) task_.schedule();
       return false;
     }
     written_ = count == rest.size() ? 0 : written_ + count;
@@ -106,7 +106,7 @@ std::optional<Note> Talk::hear() {
     turn_to_notes();
   }
   alert_->raised = false;
-  if (!rail_->arm()) task_.schedule();
+  if (!rail_->arm(1)) task_.schedule();
   return std::nullopt;
 }
 

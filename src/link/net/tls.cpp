@@ -77,7 +77,7 @@ class TlsRail final : public Rail {
   }
 
   int descriptor() const override { return plain_->descriptor(); }
-  bool arm() override { return plain_->arm(); }
+  bool arm(std::size_t /*awaited*/) override { return plain_->arm(1); }
   void keep_queue_short() override { plain_->keep_queue_short(); }
 
  private:

@@ -3,6 +3,7 @@
 // A rail that has joined a link, and the frames that are part of the way through it in each
 // direction. Not thread-safe: it is under its session's lock.
 
+#include <algorithm>
 #include <array>
 #include <optional>
 #include <tailrace/rail.hpp>
@@ -56,6 +57,8 @@ class Track {
   /// Whether a chunk is on its way into a body.
   bool landing() const noexcept { return !body_.empty(); }
   bool read_content();
+  /// As Rail::arm().
+  bool arm() const { return rail_->arm(std::max<std::size_t>(unread_, 1)); }
   /// The chunk has been read.
   void let_body_go() noexcept { body_ = {}; }
   void next_frame();

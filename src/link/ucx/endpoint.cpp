@@ -176,7 +176,7 @@ void Endpoint::look() {
   }
 }
 
-bool Endpoint::arm() {
+bool Endpoint::arm(std::size_t /*awaited*/) {
   constexpr unsigned polling = 8;
   const std::lock_guard lock(fabric_.mutex);
   armed_ = fabric_.arm(std::exchange(polls_, 0) > polling) && !has_news();

@@ -20,7 +20,7 @@ class Endpoint final : public Rail, private Terminal {
   std::size_t write(std::span<const Bytes> pieces) override;
   std::size_t read(std::span<std::byte> room) override;
   int descriptor() const override { return bell_.descriptor().get(); }
-  bool arm() override;
+  bool arm(std::size_t awaited) override;
 
  private:
   /// A send or a fetch. Its bytes are reported once, when it has finished.
