@@ -9,7 +9,7 @@ namespace tailrace::detail {
 /// Copies up to inline_limit bytes without a call, and without touching any beyond them.
 [[gnu::always_inline]] inline void copy_small(std::byte* to, const std::byte* from,
                                               std::size_t size) noexcept {
-  const auto both_ends = [&](auto width) {
+  const auto both_ends = [&](auto width) __attribute__((always_inline)) {
     std::memcpy(to, from, width);
     std::memcpy(to + size - width, from + size - width, width);
   };

@@ -56,7 +56,12 @@ class TcpRail final : public Rail {
 
   std::size_t read(std::span<std::byte> room) override {
     const ssize_t count = ::recv(socket_.get(), room.data(), room.size(), 0);
-    if (count > 0 && room.size() <= small_read) delay_acknowledgements();
+    constexpr std::size_t small_read = 1024;
+    if (count > 0) owes_acknowledgement_ = room.size() <= small_read || owes_acknowledgement_;
+    if (count < 0 && errno == EAGAIN) {
+      acknowledge();
+      return 0;
+    }
     if (count != 0) return outcome(count);
     // The kernel tells a failure once, and a write may have been the one to hear of it.
     if (failure_ != 0) fail_rail(failure_);
@@ -80,13 +85,12 @@ class TcpRail final : public Rail {
   }
 
  private:
-  static constexpr std::size_t small_read = 1024;
-
-  /// Data flows one way, so the kernel would acknowledge each small message at once, within the
-  /// read, at half the cost of sending it. It forgets this wish whenever the stream pauses.
-  void delay_acknowledgements() {
-    constexpr unsigned renew_every = 32;
-    if (++small_reads_ % renew_every == 0) set_option(socket_, IPPROTO_TCP, TCP_QUICKACK, 0);
+  /// Data flows one way, so no reply carries the acknowledgement of a small message, and the kernel
+  /// would send one inside the read that the application is waiting for. This sends what is owed when
+  /// there is nothing to read, and has the next wait likewise.
+  void acknowledge() {
+    constexpr int now_and_then_delay = 2;
+    if (std::exchange(owes_acknowledgement_, false)) set_option(socket_, IPPROTO_TCP, TCP_QUICKACK, now_and_then_delay);
   }
 
   std::size_t outcome(ssize_t count) {
@@ -99,7 +103,7 @@ class TcpRail final : public Rail {
   Fd socket_;
   int failure_ = 0;
   int low_water_ = 1;
-  unsigned small_reads_ = 0;
+  bool owes_acknowledgement_ = false;
 };
 
 class TcpListener final : public RailListener {

@@ -106,7 +106,7 @@ class TableReader {
   }
 
  private:
-  const std::byte* next(std::size_t size) {
+  [[gnu::always_inline]] const std::byte* next(std::size_t size) {
     if (size > left_.size()) throw ProtocolError("it sent a table that ends early");
     return std::exchange(left_, left_.subspan(size)).data();
   }
