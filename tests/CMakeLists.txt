@@ -9,11 +9,14 @@ if(TAILRACE_BRIEF)
   # Two of these ten remain: one in threads and one in processes.
   set(left_out_tests
     Files/RealData.*/TwelveLinks* Files/RealData.*/TenPages* Files/RealData.*/ClockFault*
-    Files/RealData.*/TelescopeInProcesses Files/RealData.*/NoDataInThreads)
+    Files/RealData.*/TelescopeInProcesses Files/RealData.*/NoDataInThreads
+    Both/Pools.NeverFragment*)
   if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
     # Formats and parsers, which one thread runs.
     set(left_out_folders formats stock)
     list(APPEND left_out_tests Topology.* Usage.*)
+    # UCX is not built for it, and passes data between its threads by means that it cannot see.
+    list(APPEND left_out_tests */ucx)
   endif()
 endif()
 list(JOIN left_out_tests ":" left_out_tests)

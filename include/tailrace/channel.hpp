@@ -63,7 +63,7 @@ struct SenderStats {
 struct ReceiverStats {
   std::uint64_t messages = 0;
   std::uint64_t bytes = 0;
-  std::uint64_t dropped = 0;  ///< Left out for this subscriber by its overflow policy.
+  std::uint64_t dropped = 0;  ///< By its overflow policy, or taken and then given up unseen.
   std::size_t senders = 0;    ///< Connected now, or gone with messages still queued.
   std::uint64_t refused = 0;  ///< Discarded as corrupt, or as too large to decompress.
 };

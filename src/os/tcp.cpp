@@ -86,11 +86,12 @@ class TcpRail final : public Rail {
 
  private:
   /// Data flows one way, so no reply carries the acknowledgement of a small message, and the kernel
-  /// would send one inside the read that the application is waiting for. This sends what is owed when
-  /// there is nothing to read, and has the next wait likewise.
+  /// would send one inside the read that the application is waiting for. This sends what is owed
+  /// when there is nothing to read, and has the next wait likewise.
   void acknowledge() {
     constexpr int now_and_then_delay = 2;
-    if (std::exchange(owes_acknowledgement_, false)) set_option(socket_, IPPROTO_TCP, TCP_QUICKACK, now_and_then_delay);
+    if (std::exchange(owes_acknowledgement_, false))
+      set_option(socket_, IPPROTO_TCP, TCP_QUICKACK, now_and_then_delay);
   }
 
   std::size_t outcome(ssize_t count) {
