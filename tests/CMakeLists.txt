@@ -6,15 +6,15 @@ include(GoogleTest)
 # is not named here runs in every build.
 if(TAILRACE_BRIEF)
   set_property(DIRECTORY ../examples PROPERTY EXCLUDE_FROM_ALL ON)
-  # Two of these ten remain: one in threads and one in processes.
+  # Long runs, whose paths shorter tests take too.
   set(left_out_tests
     Files/RealData.*/TwelveLinks* Files/RealData.*/TenPages* Files/RealData.*/ClockFault*
-    Files/RealData.*/TelescopeInProcesses Files/RealData.*/NoDataInThreads
-    Both/Pools.NeverFragment*)
+    Files/RealData.*/Telescope* Of/Restart.* Both/Pools.NeverFragment* Topology.*
+    Every/Waiting.*/ucx Every/Building.*/ucx Every/Patterns.*/ucx)
   if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
-    # Formats and parsers, which one thread runs.
-    set(left_out_folders formats stock)
-    list(APPEND left_out_tests Topology.* Usage.*)
+    # The program is left to the other two builds: its threads are the library's.
+    set(left_out_folders formats stock run typed)
+    set_target_properties(tailrace_program tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)
     # UCX is not built for it, and passes data between its threads by means that it cannot see.
     list(APPEND left_out_tests */ucx)
   endif()
@@ -30,8 +30,9 @@ function(tailrace_test folder)
   target_include_directories(test_${folder} PRIVATE . ../src)
   target_compile_definitions(test_${folder} PRIVATE
     SHARED_DATA="${PROJECT_SOURCE_DIR}/../shared/data")
-  target_link_libraries(test_${folder} PRIVATE tailrace fmt::fmt GTest::gmock_main rapidcheck)
-  if(folder MATCHES "^(cluster|device|formats|stock|run)$")
+  target_link_libraries(test_${folder} PRIVATE tailrace fmt::fmt nlohmann_json::nlohmann_json
+    GTest::gmock_main rapidcheck)
+  if(folder MATCHES "^(formats|stock|run)$")
     target_link_libraries(test_${folder} PRIVATE tailrace_program)
   endif()
   gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST TEST_FILTER "*-${left_out_tests}"
@@ -47,16 +48,19 @@ foreach(folder memory message progress link cluster channel device formats stock
 endforeach()
 target_sources(test_persistent PRIVATE crash/actor.cpp)
 
-add_subdirectory(typed)
+if(TARGET test_run)
+  add_subdirectory(typed)
 
-# The tests of run/ drive the real program, with users' devices as well as the stock ones.
-add_executable(user_device devices/user_device.cpp)
-set_target_properties(user_device PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(user_device PRIVATE tailrace)
-add_dependencies(test_run tailrace_cli user_device)
-set_property(SOURCE run/harness.cpp PROPERTY COMPILE_DEFINITIONS
-  TAILRACE_PROGRAM="$<TARGET_FILE:tailrace_cli>" USER_DEVICE="$<TARGET_FILE:user_device>")
-add_subdirectory(chaos)
+  # The tests of run/ drive the real program, with users' devices as well as the stock ones.
+  add_executable(user_device devices/user_device.cpp)
+  set_target_properties(user_device PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  target_link_libraries(user_device PRIVATE tailrace)
+  add_dependencies(test_run tailrace_cli user_device)
+  set_property(SOURCE run/harness.cpp PROPERTY COMPILE_DEFINITIONS
+    TAILRACE_PROGRAM="$<TARGET_FILE:tailrace_cli>" USER_DEVICE="$<TARGET_FILE:user_device>")
+  add_subdirectory(chaos)
+endif()
 add_subdirectory(hosts)
 add_subdirectory(model)
 if(NOT TAILRACE_BRIEF)

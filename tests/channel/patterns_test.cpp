@@ -103,9 +103,11 @@ TEST_P(Patterns, PushDeliversEachMessageOnceWhileWorkersComeAndGo) {
   const auto work = [&] {
     for (const Deadline deadline(ample); taken < count && !deadline.passed();) {
       Receiver in = far.pull(address());
-      for (int i = 0; i < 17; ++i) {
+      for (int left = 17; left > 0 && taken < count && !deadline.passed();) {
         Result<Message> message = in.receive(20ms);
+        if (message.status() == Status::timeout) continue;
         if (!message) break;
+        --left;
         ++seen.at(number_of(*message));
         ++taken;
       }

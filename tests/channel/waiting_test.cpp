@@ -236,6 +236,7 @@ TEST_P(Waiting, EventLoopsAtBothEndsCarryAStreamWithNoBlockingCall) {
 }
 
 TEST_P(Waiting, NoThreadRunsWhileNothingIsBeingSent) {
+  const Buffer kept = near.allocate(kib).value();  // So that the whole pool never comes free.
   Node last = make_node();
   Receiver sink = last.pull(address("onward"));
   Receiver in = far.pull(address());

@@ -71,7 +71,10 @@ class RegionKills : public Sandbox {
     Receiver in = own.pull("local://to-" + name);
     Sender on = own.push("local://to-" + std::string(1, static_cast<char>(name[0] + 1)));
     for (std::map<std::uint64_t, Message> held;;) {
-      const Message order = orders.receive().value();
+      Result<Message> given = orders.receive();
+      while (!given)
+        ::pause();  // The owner's node has gone. It keeps what it has until it is killed.
+      const Message order = std::move(*given);
       const std::uint16_t kind = order[0].header.kind;
       const std::uint64_t page = order[0].header.frame;
       if (kind == take) held[page] = next_despite_deaths(in);

@@ -16,6 +16,8 @@ Key::Key(std::string file) {
   constexpr std::size_t shortest = 16;
   if (file.empty()) file = os::environment("TAILRACE_KEY_FILE");
   if (file.empty()) return;
+  // The engine may still be at work while the process exits, when OpenSSL would take itself apart.
+  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
   secret_ = os::read_secret(file);
   secret_.erase(secret_.find_last_not_of("\r\n") + 1);
   if (secret_.size() < shortest) {

@@ -144,9 +144,7 @@ void Outbound::accept(Track& track) {
 
 /// Sends after all the bodies whose ride is not getting there.
 void Outbound::recall_rides() {
-  const auto lively = [](const Track& track) { return track.quiet_beats < silence / 2; };
-  carriage_->stalled =
-      peers_.has(Standing::short_of_memory) || std::none_of(tracks_.begin(), tracks_.end(), lively);
+  carriage_->stalled = peers_.has(Standing::short_of_memory) || !any_rail_is_lively();
   if (beats_shunning_ != 0) shuns_rides_ = --beats_shunning_ != 0;
   for (const auto& parcel : parcels_) {
     const Ride& ride = parcel->ride;

@@ -52,6 +52,11 @@ bool Session::any_rail_speaks() const noexcept {
   });
 }
 
+bool Session::any_rail_is_lively() const noexcept {
+  return std::any_of(tracks_.begin(), tracks_.end(),
+                     [](const Track& track) { return track.quiet_beats < silence / 2; });
+}
+
 bool Session::suspended() {
   const std::lock_guard lock(mutex_);
   return !any_rail_speaks() && beats_to_live_ == 0;
@@ -225,13 +230,13 @@ void Session::beat(Clock::time_point now) {
       tell_keeper();
     }
   }
-  const auto lively = [](const Track& track) { return track.quiet_beats < silence / 2; };
-  if (std::any_of(tracks_.begin(), tracks_.end(), lively)) {
+  const bool any_lively = any_rail_is_lively();
+  if (any_lively) {
     for (Track& track : tracks_) track.closing = track.closing || track.quiet_beats >= silence;
   }
-  if ((beats_to_live_ != 0 && --beats_to_live_ == 0) ||
-      (now - last_heard_ >= terms.give_up_after &&
-       !std::any_of(tracks_.begin(), tracks_.end(), lively))) {
+  const bool grace_is_over = beats_to_live_ == 1;
+  if (beats_to_live_ != 0) --beats_to_live_;
+  if (grace_is_over || (!any_lively && now - last_heard_ >= terms.give_up_after)) {
     lost_ = true;
     finish();
   }

@@ -109,6 +109,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void wake_owner() noexcept;
   void tell_owner() const;
   bool any_rail_speaks() const noexcept;
+  /// Whether one has spoken lately, and is not just short of silent.
+  bool any_rail_is_lively() const noexcept;
   /// Closes the track. If the peer may have `hung_up`, it has only so long to show that it lives.
   void give_up(Track& track, bool hung_up);
   void break_off(const std::exception& error) noexcept;

@@ -116,7 +116,8 @@ class TlsRail final : public Rail {
       if (sealed_ == tls_batch) break;
     }
     seal_gathered();
-    if ((under_this_key_ += sealed_) < bytes_a_key) return;
+    under_this_key_ += sealed_;
+    if (under_this_key_ < bytes_a_key) return;
     under_this_key_ = 0;
     if (SSL_key_update(tls_.get(), SSL_KEY_UPDATE_NOT_REQUESTED) != 1 ||
         SSL_do_handshake(tls_.get()) != 1)

@@ -86,7 +86,7 @@ void Venue::service() {
   serviced_.notify_all();
 }
 
-void Venue::hear(Meeting::News news) {
+void Venue::hear(const Meeting::News& news) {
   for (auto& [end, member] : members_) {
     if (news.began && !(member.retired_until && member.enrolled)) enrol(member);
     if (!news.complaint.empty()) complain(member, news.complaint);

@@ -64,7 +64,7 @@ class Venue : public std::enable_shared_from_this<Venue> {
   using Ties = std::map<std::pair<std::uint64_t, std::uint64_t>, Tie>;
 
   void service();
-  void hear(Meeting::News news);
+  void hear(const Meeting::News& news);
   void hear(const Note& note);
   void tend_members();
   void enrol(Member& member);
@@ -80,7 +80,7 @@ class Venue : public std::enable_shared_from_this<Venue> {
   void finish_answers();
   bool establish(std::uint64_t link, Tie& tie, const Party& peer, Clock::duration heartbeat);
   bool call_first(std::uint64_t link, Tie& tie);
-  void call_again(std::uint64_t link, Tie& tie, Dial& dial);
+  static void call_again(std::uint64_t link, Tie& tie, Dial& dial);
   bool tend(std::uint64_t link, Tie& tie);
 
   Surroundings surroundings_;
