@@ -6,15 +6,14 @@ include(GoogleTest)
 # is not named here runs in every build.
 if(TAILRACE_BRIEF)
   set_property(DIRECTORY ../examples PROPERTY EXCLUDE_FROM_ALL ON)
-  # Long runs, whose paths shorter tests take too.
+  # Whole topologies are left to the plain build, as are long runs whose paths shorter tests take too.
+  set(left_out_folders run)
+  set_target_properties(tailrace_program tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)
   set(left_out_tests
-    Files/RealData.*/TwelveLinks* Files/RealData.*/TenPages* Files/RealData.*/ClockFault*
-    Files/RealData.*/Telescope* Of/Restart.* Both/Pools.NeverFragment* Topology.*
-    Every/Waiting.*/ucx Every/Building.*/ucx Every/Patterns.*/ucx)
+    Both/Pools.NeverFragment* Every/Waiting.*/ucx Every/Building.*/ucx Every/Patterns.*/ucx)
   if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
-    # The program is left to the other two builds: its threads are the library's.
-    set(left_out_folders formats stock run typed)
-    set_target_properties(tailrace_program tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)
+    # Formats, parsers and codecs, which one thread runs.
+    list(APPEND left_out_folders formats stock typed message)
     # UCX is not built for it, and passes data between its threads by means that it cannot see.
     list(APPEND left_out_tests */ucx)
   endif()
@@ -48,15 +47,22 @@ foreach(folder memory message progress link cluster channel device formats stock
 endforeach()
 target_sources(test_persistent PRIVATE crash/actor.cpp)
 
-if(TARGET test_run)
-  add_subdirectory(typed)
+if(TARGET test_typed)
+  target_link_libraries(test_typed PRIVATE tailrace_schema_flatbuffers)
+endif()
 
+if(TARGET test_run)
   # The tests of run/ drive the real program, with users' devices as well as the stock ones.
   add_executable(user_device devices/user_device.cpp)
   set_target_properties(user_device PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   target_link_libraries(user_device PRIVATE tailrace)
-  add_dependencies(test_run tailrace_cli user_device)
+  # run/typed_test.cpp looks for this one beside its own program.
+  add_executable(typed_device devices/typed_device.cpp)
+  set_target_properties(typed_device PROPERTIES
+    RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  target_link_libraries(typed_device PRIVATE tailrace)
+  add_dependencies(test_run tailrace_cli user_device typed_device)
   set_property(SOURCE run/harness.cpp PROPERTY COMPILE_DEFINITIONS
     TAILRACE_PROGRAM="$<TARGET_FILE:tailrace_cli>" USER_DEVICE="$<TARGET_FILE:user_device>")
   add_subdirectory(chaos)
