@@ -10,3 +10,10 @@ pkg_check_modules(hwloc REQUIRED hwloc>=2.5)
 find_path(ucx_include ucp/api/ucp.h REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
+# libhwy.so calibrates a timer for 6 ms whenever it is loaded, so only a program that calls into it
+# is linked to it. HWY_DYNAMIC_DISPATCH does; kernels avoid that by asking __builtin_cpu_supports().
+pkg_check_modules(highway REQUIRED libhwy>=1.0.3)
+add_library(highway INTERFACE IMPORTED)
+target_include_directories(highway INTERFACE ${highway_INCLUDE_DIRS})
+target_link_libraries(highway INTERFACE
+  -Wl,--push-state,--as-needed ${highway_LINK_LIBRARIES} -Wl,--pop-state)
