@@ -131,6 +131,11 @@ struct FutureAccess {
   static const std::shared_ptr<PromiseOf<T>>& promise(Future<T>& future) {
     return future.promise();
   }
+  /// Empties the future, without dropping its operation.
+  template <class T>
+  static void release(Future<T>& future) noexcept {
+    future.promise_.reset();
+  }
   /// Empties the future, and has `next(its promise)` called once that is complete.
   template <class T, class Next>
   static void chain(Future<T>& future, Promise& follower, Next next) {

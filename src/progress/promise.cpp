@@ -41,10 +41,35 @@ void Promise::complete() noexcept {
   std::unique_lock lock(mutex_);
   ready_.store(true, std::memory_order_release);  // [ready]
   std::unique_ptr<Job> job = std::move(continuation_);
-  const std::shared_ptr<Engine> engine = job ? engine_ : nullptr;
+  const auto witnesses = std::move(witnesses_);
+  const std::shared_ptr<Engine> engine = job || !witnesses.empty() ? engine_ : nullptr;
   lock.unlock();
   completed_.notify_all();
   if (job) dispatch(engine, std::move(job));
+  for (const auto& [weak, index] : witnesses) {
+    if (const auto witness = weak.lock()) {
+      witness->adopt(engine);
+      witness->notice(index);
+    }
+  }
+}
+
+void Promise::tell(const std::shared_ptr<Promise>& witness, std::size_t index) {
+  std::unique_lock lock(mutex_);
+  const bool over = ready();
+  if (!over) {
+    std::erase_if(witnesses_, [](const auto& other) { return other.first.expired(); });
+    witnesses_.emplace_back(witness, index);
+  }
+  const std::shared_ptr<Engine> engine = engine_;
+  lock.unlock();
+  witness->adopt(engine);
+  if (over) witness->notice(index);
+}
+
+void Promise::adopt(const std::shared_ptr<Engine>& engine) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (!engine_ && !ready()) engine_ = engine;
 }
 
 void Promise::fail(Result<> failure) noexcept {
@@ -123,7 +148,11 @@ void Promise::drop(std::shared_ptr<Promise> promise) noexcept {
     new (never_destroyed) std::shared_ptr<Promise>(std::move(promise));
     return;
   }
-  if (promise->cancel_when_dropped_) promise->cancel();
+  promise->abandon();
+}
+
+void Promise::abandon() noexcept {
+  if (cancel_when_dropped_) cancel();
 }
 
 Promise::Resumption::Resumption(const Promise* promise) noexcept

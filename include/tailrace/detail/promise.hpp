@@ -16,6 +16,7 @@
 #include <tailrace/error.hpp>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 namespace tailrace::detail {
 
@@ -73,7 +74,12 @@ class Promise : public Cancellable {
   bool may_go_on() const noexcept;
   /// Throws Error if there is a continuation already.
   void continue_with(std::unique_ptr<Job> job);
+  /// Has `witness->notice(index)` called once this is complete, if the witness still lives. It gets
+  /// this promise's engine for want of one. There may be any number, beside the continuation.
+  void tell(const std::shared_ptr<Promise>& witness, std::size_t index);
   void cancel() noexcept;
+  /// Nobody will take the result.
+  virtual void abandon() noexcept;
   /// The future has gone without taking the result.
   static void drop(std::shared_ptr<Promise> promise) noexcept;
 
@@ -94,11 +100,16 @@ class Promise : public Cancellable {
 
  protected:
   std::shared_ptr<Cancellable> withdraw(Status why) noexcept override;
-  bool block_until(Deadline deadline) noexcept;
+  /// An operation that a waiting thread can drive by itself overrides this.
+  virtual bool block_until(Deadline deadline) noexcept;
+  /// Called on the producer's thread, perhaps under its lock.
+  virtual void notice(std::size_t /*index*/) noexcept {}
 
   std::exception_ptr exception_;
 
  private:
+  void adopt(const std::shared_ptr<Engine>& engine) noexcept;
+
   const std::uint32_t generation_;
   bool cancel_when_dropped_ = false;
   std::atomic<bool> ready_{false};
@@ -109,6 +120,7 @@ class Promise : public Cancellable {
   std::shared_ptr<Engine> engine_;
   std::unique_ptr<Job> continuation_;
   std::weak_ptr<Cancellable> source_;
+  std::vector<std::pair<std::weak_ptr<Promise>, std::size_t>> witnesses_;
 };
 
 template <class T>
@@ -137,11 +149,15 @@ class PromiseOf : public Promise {
   }
   Result<T> take() {
     PromiseOf& holder = holder_ ? *holder_ : *this;
+    holder.settle();
     if (holder.exception_) std::rethrow_exception(std::exchange(holder.exception_, nullptr));
     return std::move(holder.result_);
   }
 
  protected:
+  /// For a result that is put together only as it is taken, on the consumer's thread. May throw.
+  virtual void settle() {}
+
   Result<T> result_{Result<>()};
 
  private:
