@@ -28,7 +28,8 @@ target_compile_features(tailrace PUBLIC cxx_std_20)
 target_link_libraries(tailrace
   PUBLIC Threads::Threads
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::zstd PkgConfig::lz4 OpenSSL::SSL highway)
-target_include_directories(tailrace SYSTEM PRIVATE ${hwloc_INCLUDE_DIRS} "${ucx_include}")
+target_include_directories(tailrace SYSTEM PRIVATE
+  ${hwloc_INCLUDE_DIRS} "${ucx_include}" ${pmix_INCLUDE_DIRS} "${norm_include}")
 target_link_libraries(tailrace PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(tailrace tailrace_layers)
 

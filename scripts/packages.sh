@@ -11,7 +11,7 @@ peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceory
 
 build_packages=(g++ ccache "${library_packages[@]}")
 test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux
-  iproute2 nftables mount)
+  iproute2 nftables mount openmpi-bin)
 bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin mpich iceoryx
   ucx-utils iproute2 util-linux mount)
 fuzz_packages=("${build_packages[@]}" "${clang_packages[@]}")

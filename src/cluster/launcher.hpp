@@ -11,10 +11,11 @@ namespace tailrace::detail {
 /// Error. One thread at a time.
 class Launcher {
  public:
-  /// Null if no launcher started this process; nothing is loaded then. Throws Error, with the
+  /// Null if no launcher started this process, or it is the only one. Throws Error, with the
   /// remedy, if one started several processes but offers no PMIx, or if PMIx is not installed.
   static std::unique_ptr<Launcher> find();
-  /// Tells the launcher that this process is done with it.
+  /// Tells the launcher that this process is done with it; in a program that has MPI loaded, only
+  /// at exit(). A rank that ends with neither is taken to have failed.
   virtual ~Launcher() = default;
 
   virtual std::uint32_t rank() const noexcept = 0;
