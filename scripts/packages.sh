@@ -11,15 +11,20 @@ peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceory
 
 build_packages=(g++ ccache "${library_packages[@]}")
 test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux
-  iproute2 nftables mount openmpi-bin)
+  iproute2 nftables mount openmpi-bin hostname)
 bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin mpich iceoryx
-  ucx-utils iproute2 util-linux mount)
+  ucx-utils iproute2 util-linux mount hostname)
+slurm_packages=(munge slurmctld slurmd slurm-client)
 fuzz_packages=("${build_packages[@]}" "${clang_packages[@]}")
 format_packages=(clang-format-19)
 # clang-tidy parses the tests and the benchmarks too, so it needs their headers.
 lint_packages=("${build_packages[@]}" "${test_library_packages[@]}" "${peer_library_packages[@]}"
   "${format_packages[@]}" clang-19 clang-tidy-19 libclang-19-dev llvm-19-dev
   shellcheck flake8 mypy python3)
+
+is_installed() {
+  dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed
+}
 
 # Installs those of the named packages that are missing.
 need() {
@@ -31,8 +36,7 @@ need() {
 
   local package missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
   for package in "$@"; do
-    dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null | grep -qx installed ||
-      missing+=("$package")
+    is_installed "$package" || missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
 
@@ -50,4 +54,21 @@ need() {
   "${apt[@]}" update >&2 || say "apt-get update failed; trying the package lists that are here"
   "${apt[@]}" install -y --no-install-recommends -o DPkg::Lock::Timeout=120 "${missing[@]}" \
     >/dev/null || fail "the installation failed. As root, run: $by_hand"
+}
+
+# Debian starts a package's service as it installs it, and at every boot. This undoes both for what
+# it installs; a service that was here before is the user's, and is left alone.
+need_without_services() {
+  local package fresh=() as_root=(env "PATH=$PATH:/usr/sbin:/sbin")
+  for package in "$@"; do
+    is_installed "$package" || fresh+=("$package")
+  done
+  need "$@"
+  ((EUID == 0)) || as_root=(sudo)
+  for package in "${fresh[@]}"; do
+    if ! is_installed "$package" || [[ ! -e /etc/init.d/$package ]]; then continue; fi
+    say "turning off the service $package, which the tests do not use"
+    "${as_root[@]}" invoke-rc.d --quiet "$package" stop >&2 || say "could not stop $package"
+    "${as_root[@]}" update-rc.d "$package" disable >&2 || say "could not disable $package"
+  done
 }

@@ -108,9 +108,14 @@ class PmixLauncher final : public Launcher {
   }
 
   void fence() override {
-    // Even with nothing new: a rank that never commits leaves whoever asks about it waiting.
     check_pmix(pmix().Commit(), "cannot send this rank's values to the launcher");
-    check_pmix(pmix().Fence(nullptr, 0, nullptr, 0), "cannot meet the job's other ranks");
+    // Fetching on demand is not reliable under Slurm: a host keeps what it fetched before an
+    // earlier fence, and a request can hang while its target is in the next.
+    pmix_info_t collect{};
+    std::string_view(PMIX_COLLECT_DATA).copy(collect.key, PMIX_MAX_KEYLEN);
+    collect.value.type = PMIX_BOOL;
+    collect.value.data.flag = true;
+    check_pmix(pmix().Fence(nullptr, 0, &collect, 1), "cannot meet the job's other ranks");
   }
 
   std::string get(std::uint32_t rank, const std::string& key) override {

@@ -23,7 +23,7 @@ class Launcher {
 
   /// Any bytes. The others can get them after the next fence().
   virtual void put(const std::string& key, const std::string& value) = 0;
-  /// Waits for every rank, and collects nothing.
+  /// Waits for every rank, and brings every host all that has been put: so put little.
   virtual void fence() = 0;
   virtual std::string get(std::uint32_t rank, const std::string& key) = 0;
 };
