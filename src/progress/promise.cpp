@@ -55,6 +55,7 @@ void Promise::complete() noexcept {
 }
 
 void Promise::tell(const std::shared_ptr<Promise>& witness, std::size_t index) {
+  if (!ready()) hurry();
   std::unique_lock lock(mutex_);
   const bool over = ready();
   if (!over) {
@@ -78,6 +79,7 @@ void Promise::fail(Result<> failure) noexcept {
 }
 
 void Promise::continue_with(std::unique_ptr<Job> job) {
+  if (!ready()) hurry();
   std::unique_lock lock(mutex_);
   if (continuation_) throw Error("a coroutine is already waiting for this future");
   if (!ready()) {
@@ -90,6 +92,7 @@ void Promise::continue_with(std::unique_ptr<Job> job) {
 }
 
 bool Promise::wait(Deadline deadline) {
+  if (!ready() && deadline.is_immediate()) hurry();
   if (ready() || deadline.is_immediate()) return ready();
   if (Engine::on_any_thread() || jobs_in_hand != nullptr) {
     throw Error(

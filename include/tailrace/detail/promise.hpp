@@ -102,6 +102,8 @@ class Promise : public Cancellable {
   std::shared_ptr<Cancellable> withdraw(Status why) noexcept override;
   /// An operation that a waiting thread can drive by itself overrides this.
   virtual bool block_until(Deadline deadline) noexcept;
+  /// The result is wanted soon, but no thread will block for it. Called with no lock held.
+  virtual void hurry() noexcept {}
   /// Called on the producer's thread, perhaps under its lock.
   virtual void notice(std::size_t /*index*/) noexcept {}
 
