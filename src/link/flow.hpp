@@ -40,6 +40,7 @@ struct FlowState {
   std::atomic<std::uint32_t> stall_epoch;
   std::atomic<std::uint64_t> stall_frame;
   std::atomic<std::uint32_t> stall_on_memory;
+  std::atomic<std::uint32_t> goodbye;  ///< Relaxed: it is read after the hang-up.
   std::atomic<std::uint64_t> dropped;
 };
 
@@ -50,6 +51,7 @@ class FlowOut : public OutLink {
  public:
   const ReceiverTerms* terms() const noexcept final { return bell_ ? &terms_ : nullptr; }
   void end() final;
+  void say_goodbye() final { state_->goodbye.store(1, std::memory_order_relaxed); }
   void arm(bool patient) final;
   std::uint64_t queued() final;
   void arm_for_acknowledgement() final { state_->acknowledgement_wanted.raise(); }
@@ -111,6 +113,9 @@ class FlowIn : public InLink {
   const std::string& sender() const noexcept final { return sender_; }
   bool ended() const noexcept final {
     return state_->ended.load(std::memory_order_acquire) != 0;  // [ended]
+  }
+  bool said_goodbye() const noexcept final {
+    return state_->goodbye.load(std::memory_order_relaxed) != 0;
   }
   void arm() noexcept final { state_->message_wanted.raise(); }
   std::uint64_t dropped() const noexcept final;

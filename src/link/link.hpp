@@ -104,6 +104,8 @@ class OutLink {
   virtual void ride_with(OutLink& /*carrier*/) {}
   /// Ends the stream after what has been put. Needs no credit.
   virtual void end() = 0;
+  /// Just before an idle link is destroyed: the sender lives, and may call again.
+  virtual void say_goodbye() = 0;
 
   /// Asks for a ring when the receiver takes a message or, if `patient`, half of those queued.
   virtual void arm(bool patient) = 0;
@@ -148,6 +150,8 @@ class InLink {
   virtual std::size_t room_wanted() noexcept { return 0; }
   /// Whether the sender has ended the stream. Ask this first, and has_message() second.
   virtual bool ended() const noexcept = 0;
+  /// After service() has returned false: whether the sender closed the link for being idle.
+  virtual bool said_goodbye() const noexcept = 0;
   /// Asks for a ring at the next message, or at the end of the stream.
   virtual void arm() noexcept = 0;
 

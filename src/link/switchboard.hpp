@@ -1,8 +1,8 @@
 #pragma once
 
 // Links between processes that learn of each other from a directory, and so need no meeting point.
-// Nothing is open until it is asked for: a receiver's door, or a sender's call. A call makes a local
-// link if the door is on this host, and a network link otherwise.
+// Nothing is open until it is asked for: a receiver's door, or a sender's call. A call makes a
+// local link if the door is on this host, and a network link otherwise.
 //
 // Thread-safe. No call waits for a peer. Call it with no channel's lock held: adopt_out() and
 // adopt_in() run under its locks, on the engine's thread or the caller's.
@@ -19,12 +19,12 @@ namespace tailrace::detail {
 class Switchboard {
  public:
   /// A call came to nothing, and why. The peer may be dead, restarted or out of reach. It runs on
-  /// the engine's thread, with no lock held. A local call may instead give a link that hangs up
-  /// before it has terms.
+  /// the engine's thread, with no lock held. The call may first have given a link, which
+  /// hung up before it had terms.
   using Missed = std::function<void(const std::string& why)>;
 
   /// `host.name` is what peers see in ReceiverTerms::name and InLink::sender().
-  static std::shared_ptr<Switchboard> create(const LinkHost& host, Reach reach);
+  static std::shared_ptr<Switchboard> create(const LinkHost& host, const Reach& reach);
   virtual ~Switchboard() = default;
 
   /// The end's address is any text of up to 200 bytes, and names its channel. A switchboard has at

@@ -10,6 +10,7 @@
 #include <cstdlib>
 
 #include "os/fd.hpp"
+#include "os/process.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::os {
@@ -50,15 +51,25 @@ std::uint64_t directory_token(const std::string& path) {
     const std::string boot = read_short_file("/proc/sys/kernel/random/boot_id", status);
     ::mkdir(parent.c_str(), 0700);
     if (::stat(parent.c_str(), &status) != 0) return 0;
-    std::uint64_t token = 0xcbf29ce484222325U;  // FNV-1a
-    for (const char letter :
-         fmt::format("{} {} {} {}", boot, status.st_dev, status.st_ino, path.substr(slash))) {
-      token = (token ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
-    }
-    return token;
+    return fingerprint(
+        fmt::format("{} {} {} {}", boot, status.st_dev, status.st_ino, path.substr(slash)));
   } catch (const Error&) {
     return 0;
   }
+}
+
+std::uint64_t host_token(const std::string& domain_path) {
+  struct stat network{};
+  ::stat("/proc/self/ns/net", &network);
+  return fingerprint(
+      fmt::format("{} {} {}", directory_token(domain_path), host_name(), network.st_ino));
+}
+
+std::uint64_t fingerprint(std::string_view text) noexcept {
+  std::uint64_t hash = 0xcbf29ce484222325U;  // FNV-1a
+  for (const char letter : text)
+    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3U;
+  return hash;
 }
 
 std::string read_secret(const std::string& path) {

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <ifaddrs.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <unistd.h>
@@ -145,6 +146,28 @@ std::vector<RailPlace> resolve_place(const std::string& text) {
     return {{"0.0.0.0:" + named.port, true, false}};
   }
   return places;
+}
+
+std::vector<std::string> own_addresses(const std::string& interface) {
+  ifaddrs* all = nullptr;
+  if (::getifaddrs(&all) != 0) fail("cannot list the network interfaces");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(all, ::freeifaddrs);
+  std::vector<std::string> found;
+  for (const ifaddrs* one = all; one != nullptr; one = one->ifa_next) {
+    const Octets octets = octets_of(one->ifa_addr);
+    const bool link_local = octets.size() == 16 && octets[0] == 0xFE && (octets[1] & 0xC0U) == 0x80;
+    if (octets.empty() || link_local || (one->ifa_flags & IFF_UP) == 0 ||
+        (interface.empty() ? is_loopback(octets) : interface != one->ifa_name)) {
+      continue;
+    }
+    InetAddress address;
+    address.size = octets.size() == 4 ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+    std::memcpy(&address.storage, one->ifa_addr, address.size);
+    const std::string place = address.place();
+    found.push_back(place.substr(0, place.rfind(':')));
+  }
+  std::stable_partition(found.begin(), found.end(), [](const auto& one) { return one[0] != '['; });
+  return found;
 }
 
 std::string source_towards(const std::string& place) {

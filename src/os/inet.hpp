@@ -30,4 +30,8 @@ std::vector<RailPlace> resolve_place(const std::string& text);
 /// This host's address on the route to `place`, with port 0. Sends nothing.
 std::string source_towards(const std::string& place);
 
+/// This host's addresses at which another might reach it, as in "10.0.0.2" or "[fd00::2]", with
+/// those of IPv4 first. Given an interface, they are that one's, even if it is the loopback.
+std::vector<std::string> own_addresses(const std::string& interface = {});
+
 }  // namespace tailrace::os

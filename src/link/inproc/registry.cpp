@@ -3,6 +3,7 @@
 #include <map>
 #include <mutex>
 
+#include "link/exchange.hpp"
 #include "link/inproc/pipe.hpp"
 
 namespace tailrace::detail {
@@ -51,7 +52,60 @@ class Membership final : public Rendezvous {
   std::shared_ptr<const Member> member_;
 };
 
+void link_members(const Member& sender, const Member& receiver) {
+  auto [out, in] = make_pipe(sender.end, sender.node, receiver.end, receiver.node);
+  // The receiver first, so that it knows of the link before anything is put into it.
+  receiver.end.adopt_in(std::move(in));
+  sender.end.adopt_out(std::move(out));
+}
+
+/// Its ends are in the same table, under keys that no channel's name can give.
+class InprocDoor final : public Exchange {
+ public:
+  InprocDoor(std::string node, std::uint64_t door) : node_(std::move(node)), door_(door) {}
+
+  void add(const EndInfo& end) override {
+    const std::lock_guard lock(registry().mutex);
+    registry().members.emplace(key(door_, end.address, end.shape.sends),
+                               std::make_shared<const Member>(Member{node_, end}));
+  }
+
+  void remove(const std::string& address, bool sends) noexcept override {
+    const std::lock_guard lock(registry().mutex);
+    registry().members.erase(key(door_, address, sends));
+  }
+
+  void open(Door& /*door*/) override {}
+
+  void call(const std::string& address, const Door& door, Switchboard::Missed missed) override {
+    const auto sender = find(key(door_, address, true));
+    const auto receiver = find(key(door.id, address, false));
+    if (!receiver) return missed("nobody is at its door");
+    if (sender) link_members(*sender, *receiver);
+  }
+
+  void close() noexcept override {}
+
+ private:
+  static std::string key(std::uint64_t door, const std::string& address, bool sends) {
+    return std::to_string(door) + (sends ? ">" : "<") + address;
+  }
+
+  static std::shared_ptr<const Member> find(const std::string& key) {
+    const std::lock_guard lock(registry().mutex);
+    const auto found = registry().members.find(key);
+    return found == registry().members.end() ? nullptr : found->second;
+  }
+
+  const std::string node_;
+  const std::uint64_t door_;
+};
+
 }  // namespace
+
+std::shared_ptr<Exchange> exchange_in_process(const LinkHost& host, std::uint64_t door) {
+  return std::make_shared<InprocDoor>(host.name, door);
+}
 
 std::shared_ptr<Rendezvous> meet_in_process(const LinkHost& host, const std::string& name,
                                             EndInfo end) {
@@ -70,12 +124,7 @@ std::shared_ptr<Rendezvous> meet_in_process(const LinkHost& host, const std::str
     registry().members.emplace(key, self);
   }
   for (const auto& peer : peers) {
-    const Member& sender = self->end.shape.sends ? *self : *peer;
-    const Member& receiver = self->end.shape.sends ? *peer : *self;
-    auto [out, in] = make_pipe(sender.end, sender.node, receiver.end, receiver.node);
-    // The receiver first, so that it knows of the link before anything is put into it.
-    receiver.end.adopt_in(std::move(in));
-    sender.end.adopt_out(std::move(out));
+    self->end.shape.sends ? link_members(*self, *peer) : link_members(*peer, *self);
   }
   return membership;
 }

@@ -59,7 +59,12 @@ class LocalOut final : public FlowOut {
     lender_->end();
     throw os::SystemError("cannot pass descriptors to a receiver", ETOOMANYREFS);
   }
-  ~LocalOut() override { lender_->end(); }
+  ~LocalOut() override {
+    lender_->end();
+    if (unanswered && terms() == nullptr) unanswered();
+  }
+
+  std::function<void()> unanswered;
 
   void attach(std::shared_ptr<Task> task) override {
     task_ = std::move(task);
@@ -302,9 +307,13 @@ class LocalOut final : public FlowOut {
 
 }  // namespace
 
-std::unique_ptr<OutLink> make_local_out(const LinkHost& host, const EndInfo& end, os::Fd socket) {
+std::unique_ptr<OutLink> make_local_out(const LinkHost& host, const EndInfo& end, os::Fd socket,
+                                        std::function<void()> unanswered) {
   const os::Fd memory = os::create_sealed_memory("tailrace-link", sizeof(LinkPage));
-  return std::make_unique<LocalOut>(host, end, std::move(socket), memory, map_link_page(memory));
+  auto link =
+      std::make_unique<LocalOut>(host, end, std::move(socket), memory, map_link_page(memory));
+  link->unanswered = std::move(unanswered);
+  return link;
 }
 
 }  // namespace tailrace::detail

@@ -5,6 +5,8 @@
 namespace tailrace::detail {
 
 /// Says hello on a new connection to a receiver. The link opens when the answer comes.
-std::unique_ptr<OutLink> make_local_out(const LinkHost& host, const EndInfo& end, os::Fd socket);
+/// `unanswered` is called if it is destroyed before then.
+std::unique_ptr<OutLink> make_local_out(const LinkHost& host, const EndInfo& end, os::Fd socket,
+                                        std::function<void()> unanswered = {});
 
 }  // namespace tailrace::detail

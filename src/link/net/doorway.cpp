@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "os/inet.hpp"
+
 namespace tailrace::detail::net {
 
 Doorway::~Doorway() {
@@ -47,6 +49,30 @@ std::vector<std::string> Doorway::listen_towards(const std::vector<Route>& route
     } catch (const Error&) {
       continue;  // That rail is down, and the others will do.
     }
+  }
+  return places;
+}
+
+std::vector<std::string> Doorway::listen_on(const std::vector<std::string>& rails) {
+  std::vector<std::string> places;
+  for (const Route& route : routes_to(surroundings_.kinds, rails)) {
+    const std::string& wanted = route.places.front().text;
+    const bool everywhere = wanted.starts_with("*:");
+    const std::vector<std::string> own =
+        everywhere ? os::own_addresses() : std::vector<std::string>{};
+    const bool six = std::ranges::any_of(own, [](const std::string& one) { return one[0] == '['; });
+    auto listener =
+        route.kind->listen(everywhere ? (six ? "[::]" : "0.0.0.0") + wanted.substr(1) : wanted);
+    if (!listener) throw Error("the port of " + wanted + " is taken");
+    std::string place = listener->place();
+    if (everywhere) {
+      const std::string port = place.substr(place.rfind(':'));
+      place = own.empty() ? "127.0.0.1" + port : "";
+      for (const std::string& address : own)
+        place.append(place.empty() ? "" : " ").append(address + port);
+    }
+    places.push_back(route.kind->scheme() + "://" + place);
+    keep(std::move(listener));
   }
   return places;
 }

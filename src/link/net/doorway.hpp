@@ -25,6 +25,10 @@ class Doorway {
   /// Listens at a free place on the way to each route, and returns them.
   std::vector<std::string> listen_towards(const std::vector<Route>& routes);
 
+  /// Listens on the rails of a Reach, and returns the places of its Door. Throws Error if it
+  /// cannot.
+  std::vector<std::string> listen_on(const std::vector<std::string>& rails);
+
   /// Gives each caller that has proved itself, with its first note.
   void service(const std::function<void(std::unique_ptr<Talk>, Note)>& admit);
 

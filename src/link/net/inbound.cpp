@@ -176,17 +176,24 @@ void Inbound::arm() noexcept {
   if (report_timed_) schedule(report_interval);
 }
 
+bool Inbound::said_goodbye() noexcept {
+  const Call call(*this);
+  return peers_.has(Standing::goodbye);
+}
+
 std::uint64_t Inbound::dropped() noexcept {
   const Call call(*this);
   return peers_.dropped;
 }
 
 // What this side holds is not of the sender's pool, so a stall is never one that a copy would end.
-// A sender whose messages are still crossing is held back too: by the network.
+// A sender whose messages are still crossing is held back too: by the network. One whose rails
+// have hung up may be on its way back from a crash.
 Stall Inbound::stall() noexcept {
   const Call call(*this);
   const bool crossing =
       (!partial_.empty() || peers_.messages > arrived_) && !starved() && any_rail_speaks();
+  if (in_doubt()) return {peers_.stall_epoch | 1U, 0, false};
   if (crossing) return {peers_.stall_epoch | 1U, last_frame_, false};
   return {peers_.stall_epoch, peers_.stall_frame, false};
 }

@@ -31,6 +31,7 @@ class Inbound final : public Session {
   }
   bool has_message() noexcept { return !reader_.at_end() || next_parcel() || broken(); }
   bool ended() const noexcept { return ended_.load(std::memory_order_acquire); }  // [ended]
+  bool said_goodbye() noexcept;
   void arm() noexcept;
   std::uint64_t dropped() noexcept;
   Stall stall() noexcept;

@@ -12,18 +12,27 @@
 
 namespace tailrace::detail::net {
 
-Key::Key(std::string file) {
+Key::Key(std::string file) : Key(of(secret_in(std::move(file)))) {}
+
+Key Key::of(std::string secret) {
+  // The engine may still be at work while the process exits, when OpenSSL would take itself apart.
+  if (!secret.empty()) OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
+  Key key;
+  key.secret_ = std::move(secret);
+  return key;
+}
+
+std::string Key::secret_in(std::string file) {
   constexpr std::size_t shortest = 16;
   if (file.empty()) file = os::environment("TAILRACE_KEY_FILE");
-  if (file.empty()) return;
-  // The engine may still be at work while the process exits, when OpenSSL would take itself apart.
-  OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, nullptr);
-  secret_ = os::read_secret(file);
-  secret_.erase(secret_.find_last_not_of("\r\n") + 1);
-  if (secret_.size() < shortest) {
+  if (file.empty()) return "";
+  std::string secret = os::read_secret(file);
+  secret.erase(secret.find_last_not_of("\r\n") + 1);
+  if (secret.size() < shortest) {
     throw Error(fmt::format("the key in {} is too short: it needs at least {} random bytes",
                             text::quoted(file), shortest));
   }
+  return secret;
 }
 
 Digest Key::sign(std::string_view label, std::span<const std::byte> bytes) const {

@@ -43,6 +43,7 @@ class NetOut final : public OutLink {
     return session_->could_ever_take(demand) && session_->try_put(message, demand);
   }
   void end() override { session_->end(); }
+  void say_goodbye() override { session_->say_goodbye(); }
 
   std::uint64_t far_host(const Demand& demand) const noexcept override {
     const bool worth_it = demand.loans != 0 && demand.bytes >= smallest_rider;
@@ -86,6 +87,7 @@ class NetIn final : public InLink {
   Take take(Message& message) override { return session_->take(message); }
   bool has_message() noexcept override { return session_->has_message(); }
   bool ended() const noexcept override { return session_->ended(); }
+  bool said_goodbye() const noexcept override { return session_->said_goodbye(); }
   void arm() noexcept override { session_->arm(); }
 
   std::uint64_t dropped() const noexcept override { return session_->dropped(); }

@@ -3,11 +3,10 @@
 #include <algorithm>
 
 #include "link/net/link_maker.hpp"
+#include "link/net/network_exchange.hpp"
 #include "link/net/outbound.hpp"
 #include "link/net/venue.hpp"
 #include "link/ucx/ucx.hpp"
-#include "memory/pool.hpp"
-#include "os/identity.hpp"
 #include "os/tcp.hpp"
 
 namespace tailrace::detail {
@@ -27,26 +26,6 @@ class Enrolment final : public Rendezvous {
   const std::uint64_t end_;
   const Clock::duration linger_;
 };
-
-net::Party party_of(const LinkHost& host, const std::string& channel, const EndInfo& end) {
-  constexpr std::size_t name_limit = 128;
-  const bool subscribes = end.shape.pattern == Pattern::publish && !end.shape.sends;
-  return {
-      .end = os::random_id(),
-      .channel = channel,
-      .node = host.name.substr(0, name_limit),
-      .pattern = static_cast<std::uint8_t>(end.shape.pattern),
-      .receivers = end.shape.receivers,
-      .index = end.shape.index,
-      .sends = end.shape.sends,
-      .window = end.window,
-      .at_least_once = end.at_least_once,
-      .overflow = static_cast<std::uint8_t>(end.overflow),
-      .follows_stalls = end.follows_stalls,
-      .memory = host.landing->limit(),
-      .host = subscribes && host.landing->shared() ? os::directory_token(host.domain.path()) : 0,
-      .filter = end.filter};
-}
 
 }  // namespace
 
@@ -70,7 +49,7 @@ bool Network::has_scheme(std::string_view scheme) const {
 std::shared_ptr<Rendezvous> Network::meet(const std::string& rails, const std::string& name,
                                           EndInfo end) {
   std::vector<net::Route> routes = net::resolve_routes(options_.rails, rails);
-  net::Party party = party_of(host_, name, end);
+  net::Party party = net::party_of(host_, name, end);
   party.on_loopback = true;
   std::string places;
   for (const net::Route& route : routes) {
@@ -80,12 +59,7 @@ std::shared_ptr<Rendezvous> Network::meet(const std::string& rails, const std::s
   }
 
   std::unique_lock lock(mutex_);
-  if (!manners_) {
-    const net::Identity identity{host_.domain.name(),
-                                 static_cast<std::uint64_t>(options_.heartbeat.count())};
-    manners_ = std::make_shared<const net::Manners>(
-        net::Manners{net::Key(options_.key_file), options_.encrypt, identity, host_.engine});
-  }
+  if (!manners_) manners_ = manners(net::Key(options_.key_file), options_.encrypt);
   if (!manners_->key && (!party.on_loopback || options_.encrypt)) {
     throw Error(std::string(options_.encrypt ? "`encrypt`" : "any address but loopback") +
                 " needs the domain's key: put the same 32 random bytes in a private file on each "
@@ -100,6 +74,24 @@ std::shared_ptr<Rendezvous> Network::meet(const std::string& rails, const std::s
   auto enrolment = std::make_shared<Enrolment>(venue, party.end, options_.linger);
   venue->add(std::move(party), std::move(end));
   return enrolment;
+}
+
+std::shared_ptr<const net::Manners> Network::manners(net::Key key, bool encrypt) const {
+  const net::Identity identity{host_.domain.name(),
+                               static_cast<std::uint64_t>(options_.heartbeat.count())};
+  return std::make_shared<const net::Manners>(
+      net::Manners{std::move(key), encrypt, identity, host_.engine});
+}
+
+std::shared_ptr<Exchange> Network::exchange(const Reach& reach, std::uint64_t door) {
+  const auto venue = net::Venue::create(
+      {manners(net::Key::of(reach.key), reach.encrypt), options_.rails, {}}, {}, maker_);
+  const std::lock_guard lock(mutex_);
+  std::erase_if(
+      venues_, [](const auto& old) { return old.second.use_count() == 1 && old.second->unused(); });
+  venues_[std::to_string(door)] = venue;
+  used_ = true;
+  return net::exchange_through(venue, host_, reach, door, options_.linger);
 }
 
 void Network::end_burst() {

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <tailrace/network.hpp>
 
+#include "link/exchange.hpp"
 #include "link/local/ledger.hpp"
 #include "link/rendezvous.hpp"
 #include "progress/wait.hpp"
@@ -14,6 +15,7 @@
 namespace tailrace::detail {
 
 namespace net {
+class Key;
 class LinkMaker;
 class Venue;
 struct Manners;
@@ -27,6 +29,8 @@ class Network {
   bool has_scheme(std::string_view scheme) const;
   /// `rails` is the address without the channel's name.
   std::shared_ptr<Rendezvous> meet(const std::string& rails, const std::string& name, EndInfo end);
+  /// For a switchboard, whose door will have that id.
+  std::shared_ptr<Exchange> exchange(const Reach& reach, std::uint64_t door);
 
   /// The calling thread is about to wait, so what it has left to be packed goes now.
   void end_burst();
@@ -39,6 +43,8 @@ class Network {
   void close() noexcept;
 
  private:
+  std::shared_ptr<const net::Manners> manners(net::Key key, bool encrypt) const;
+
   const LinkHost host_;
   NetworkOptions options_;
   const std::shared_ptr<net::LinkMaker> maker_;

@@ -190,6 +190,11 @@ void Outbound::end() {
   send_standing();
 }
 
+void Outbound::say_goodbye() {
+  const Call call(*this);
+  goodbye_ = true;
+}
+
 std::uint64_t Outbound::queued() {
   const Call call(*this);
   if (attended()) exchange(true);

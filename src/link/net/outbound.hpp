@@ -43,6 +43,7 @@ class Outbound final : public Session {
   void put(Message& message, const Demand& demand, Ride ride, std::span<const Rider> riders);
   bool try_put(Message& message, const Demand& demand);
   void end();
+  void say_goodbye();
   void arm();
   std::uint64_t queued();
   void take_acknowledgements(std::vector<std::uint32_t>& numbers);
@@ -131,6 +132,7 @@ class Outbound final : public Session {
   std::map<const Track*, std::deque<Piece>> unproven_;
 
   bool ended_ = false;
+  bool goodbye_ = false;
   std::uint64_t dropped_ = 0;
   Stall stall_;
   bool news_ = false;

@@ -79,6 +79,7 @@ void Outbound::note_frames_read(Track& track, std::uint64_t count) {
 
 void Outbound::describe(Standing& own) {
   own.flags |= ended_ ? Standing::ended : 0U;
+  own.flags |= goodbye_ ? Standing::goodbye : 0U;
   own.messages = put_.messages;
   own.acknowledgements = acknowledgements_;
   own.dropped = dropped_;

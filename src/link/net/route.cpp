@@ -64,4 +64,15 @@ std::vector<Route> routes_to(const RailKinds& kinds, const std::vector<std::stri
   return routes;
 }
 
+std::vector<Route> routes_to_door(const RailKinds& kinds, const std::vector<std::string>& places) {
+  std::vector<Route> routes = routes_to(kinds, places);
+  for (Route& route : routes) {
+    const std::string all = std::exchange(route.places, {}).front().text;
+    for (std::size_t at = 0; at <= all.size(); at += route.places.back().text.size() + 1) {
+      route.places.push_back({all.substr(at, all.find(' ', at) - at)});
+    }
+  }
+  return routes;
+}
+
 }  // namespace tailrace::detail::net

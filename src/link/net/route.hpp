@@ -29,5 +29,7 @@ std::vector<Route> resolve_routes(const RailKinds& kinds, const std::string& tex
 
 /// Reads a peer's places, one for each rail. Throws Error if a kind is unknown.
 std::vector<Route> routes_to(const RailKinds& kinds, const std::vector<std::string>& places);
+/// Likewise for the places of a Door, which may have alternatives.
+std::vector<Route> routes_to_door(const RailKinds& kinds, const std::vector<std::string>& places);
 
 }  // namespace tailrace::detail::net

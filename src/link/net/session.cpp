@@ -67,6 +67,11 @@ bool Session::lost() {
   return lost_;
 }
 
+bool Session::answered() {
+  const std::lock_guard lock(mutex_);
+  return peers_.serial != 0;
+}
+
 // A firewall can refuse too, but it leaves the old rails silent, and does not close them.
 void Session::note_refusal() {
   const std::lock_guard lock(mutex_);

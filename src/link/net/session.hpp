@@ -59,6 +59,8 @@ class Session : public std::enable_shared_from_this<Session> {
   bool suspended();
   /// Whether it ended in a way that a new link between the same ends could mend.
   bool lost();
+  /// Whether the peer has ever spoken on it.
+  bool answered();
 
   /// Does on this thread what the engine would, unless another has the lock.
   void try_round() noexcept;
@@ -109,6 +111,8 @@ class Session : public std::enable_shared_from_this<Session> {
   void wake_owner() noexcept;
   void tell_owner() const;
   bool any_rail_speaks() const noexcept;
+  /// Whether its last rail has hung up, and no new one has come yet.
+  bool in_doubt() const noexcept { return beats_to_live_ != 0 && !any_rail_speaks(); }
   /// Whether one has spoken lately, and is not just short of silent.
   bool any_rail_is_lively() const noexcept;
   /// Closes the track. If the peer may have `hung_up`, it has only so long to show that it lives.

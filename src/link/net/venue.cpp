@@ -21,16 +21,21 @@ std::shared_ptr<Venue> Venue::create(Surroundings surroundings, std::vector<Rout
       std::make_shared<Venue>(std::move(surroundings), std::move(routes), std::move(maker));
   venue->surroundings_.task =
       std::make_shared<const Task>(venue->surroundings_.manners->engine, venue, &Venue::service);
+  if (venue->directed()) venue->doorway_.emplace(venue->surroundings_);
   return venue;
 }
 
 void Venue::add(Party party, EndInfo info) {
   const std::lock_guard lock(mutex_);
+  const std::uint64_t end = party.end;
+  if (directed()) {
+    members_[end] = {std::move(party), std::move(info)};
+    return;
+  }
   surroundings_.task->schedule();
   if (!meeting_) meeting_.emplace(surroundings_, routes_, doorway_.emplace(surroundings_));
   meeting_->try_to_host();
   if (const std::string why = meeting_->objection(party); !why.empty()) throw Error(why);
-  const std::uint64_t end = party.end;
   enrol(members_[end] = {std::move(party), std::move(info)});
 }
 
@@ -39,7 +44,7 @@ void Venue::remove(std::uint64_t end) noexcept {
   const auto member = members_.find(end);
   if (member == members_.end() || member->second.retired_until) return;
   members_.erase(member);
-  meeting_->say(Withdraw{end});
+  if (meeting_) meeting_->say(Withdraw{end});
   surroundings_.task->schedule();
 }
 
@@ -58,6 +63,7 @@ void Venue::enrol(Member& member) {
 }
 
 void Venue::enrol_later(Member& member) const {
+  if (directed()) return;
   const auto wait = std::chrono::nanoseconds(surroundings_.manners->identity.heartbeat_ns) / 2;
   if (!member.enrol_again_at) member.enrol_again_at = Clock::now() + wait;
   surroundings_.task->schedule(wait);
@@ -71,18 +77,18 @@ void Venue::complain(Member& member, const std::string& why) {
 
 void Venue::service() {
   const std::lock_guard lock(mutex_);
-  if (!meeting_) return;
-  hear(meeting_->service());
+  if (!doorway_) return;
+  if (meeting_) hear(meeting_->service());
   doorway_->service([&](std::unique_ptr<Talk> talk, const Note& note) {
-    const auto* const join = std::get_if<Join>(&note);
-    join != nullptr ? answer(std::move(talk), *join) : meeting_->admit(std::move(talk), note);
+    if (const auto* const join = std::get_if<Join>(&note)) return answer(std::move(talk), *join);
+    if (meeting_) meeting_->admit(std::move(talk), note);
   });
   finish_answers();
   for (auto tie = ties_.begin(); tie != ties_.end();) {
     tie = tend(tie->first.first, tie->second) ? std::next(tie) : ties_.erase(tie);
   }
   tend_members();
-  if (members_.empty() && ties_.empty() && !meeting_->has_guests()) shut();
+  if (members_.empty() && ties_.empty() && meeting_ && !meeting_->has_guests()) shut();
   serviced_.notify_all();
 }
 
@@ -146,6 +152,11 @@ bool Venue::owes_anything() {
     const auto& session = tie.second.session;
     return session && !session->over() && !session->suspended();
   });
+}
+
+bool Venue::unused() {
+  const std::lock_guard lock(mutex_);
+  return members_.empty() && ties_.empty() && !meeting_;
 }
 
 void Venue::close(Clock::time_point deadline) noexcept {

@@ -31,6 +31,17 @@ class Venue : public std::enable_shared_from_this<Venue> {
 
   /// Waits until no peer that answers is owed anything, and then hangs up on all.
   void close(Clock::time_point deadline) noexcept;
+  /// Whether it has no end, link or guest.
+  bool unused();
+
+  // With no routes it has no meeting point, and takes these in its place. See Switchboard.
+
+  std::vector<std::string> open_door(const std::vector<std::string>& rails);
+  void close_door() noexcept;
+  /// `missed` runs under the venue's lock.
+  void call(std::uint64_t end, std::uint64_t peer, const std::vector<std::string>& places,
+            std::function<void(const std::string&)> missed);
+  void cut_off(const std::string& peer);
 
  private:
   struct Member {
@@ -53,6 +64,7 @@ class Venue : public std::enable_shared_from_this<Venue> {
     std::vector<Route> routes{};
     std::list<Dial> dials{};
     std::set<std::string> answered{};  ///< Places where the peer has been found.
+    std::function<void(const std::string&)> missed{};
   };
   /// A rail that joins its link as soon as the answer to its caller has gone.
   struct Answer {
@@ -63,6 +75,7 @@ class Venue : public std::enable_shared_from_this<Venue> {
   /// By link and by own end, since both ends of a link may be here.
   using Ties = std::map<std::pair<std::uint64_t, std::uint64_t>, Tie>;
 
+  bool directed() const noexcept { return routes_.empty(); }
   void service();
   void hear(const Meeting::News& news);
   void hear(const Note& note);
@@ -95,6 +108,7 @@ class Venue : public std::enable_shared_from_this<Venue> {
   std::map<std::uint64_t, Member> members_;
   Ties ties_;
   std::list<Answer> answers_;
+  std::set<std::string> cut_off_;
 };
 
 }  // namespace tailrace::detail::net

@@ -36,7 +36,8 @@ void Venue::introduce(Member& member, const Introduce& introduction) {
 bool Venue::establish(std::uint64_t link, Tie& tie, const Party& peer, Clock::duration heartbeat) {
   const auto found = members_.find(tie.own.end);
   if (found == members_.end() || peer.end != tie.peer || peer.sends == tie.own.sends ||
-      peer.channel != tie.own.channel || !shape_of(tie.own).disagreement(shape_of(peer)).empty()) {
+      cut_off_.contains(peer.node) || peer.channel != tie.own.channel ||
+      !shape_of(tie.own).disagreement(shape_of(peer)).empty()) {
     return false;
   }
   Member& member = found->second;
@@ -110,7 +111,10 @@ bool Venue::call_first(std::uint64_t link, Tie& tie) {
     if (joined != nullptr) {
       const Dial::Target target = dial.target();
       const auto talk = dial.succeed();
-      if (!establish(link, tie, joined->party, talk->heartbeat())) return false;
+      if (!establish(link, tie, joined->party, talk->heartbeat())) {
+        if (tie.missed) tie.missed("it disagrees about the channel");
+        return false;
+      }
       tie.answered.insert(target.place);
       tie.dials.clear();
       for (std::size_t rail = 0; rail < tie.routes.size(); ++rail) {
@@ -123,6 +127,10 @@ bool Venue::call_first(std::uint64_t link, Tie& tie) {
   }
   const auto failure = dial.failure();
   if (!failure || dial.rounds_failed() == 0) return true;
+  if (tie.missed) {
+    tie.missed(dial.target().place + ": " + failure->why);
+    return false;
+  }
   // An end that has just gone cannot be reached either, but it is not introduced again.
   constexpr unsigned telling = 3;
   if (!failure->refused && ++member->second.failed_calls >= telling) {
@@ -160,6 +168,7 @@ bool Venue::tend(std::uint64_t link, Tie& tie) {
   if (!tie.session) return true;
   for (Dial& dial : tie.dials) call_again(link, tie, dial);
   if (!tie.session->over()) return true;
+  if (tie.missed && !tie.session->answered()) tie.missed("it hung up without answering");
   if (const auto member = members_.find(tie.own.end); member != members_.end()) {
     if (!tie.session->fault().empty()) member->second.shunned.insert(tie.peer);
     if (tie.session->lost()) enrol_later(member->second);

@@ -74,7 +74,7 @@ inline constexpr std::size_t table_limit =
 /// All that one side of a link knows and the other should. It is the heartbeat too, and of two that
 /// come by different rails, the one with the higher serial stands.
 struct Standing {
-  enum Flag : std::uint32_t { ended = 1, leaving = 2, short_of_memory = 4 };
+  enum Flag : std::uint32_t { ended = 1, leaving = 2, short_of_memory = 4, goodbye = 8 };
 
   std::uint64_t serial = 0;
   std::uint64_t frames_read = 0;  ///< On the rail that this comes by.
