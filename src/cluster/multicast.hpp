@@ -14,6 +14,9 @@ class Multicast {
  public:
   /// In the organisation-local scope.
   static constexpr const char* default_group = "239.192.84.82:7584";
+  static constexpr std::size_t message_limit = std::size_t{64} << 20U;
+  /// The pace is at most this, and a message waits for those before it.
+  static constexpr std::size_t bytes_a_second = std::size_t{32} << 20U;
 
   struct Terms {
     std::string group;    ///< GROUP:PORT, in IPv4. Other runs may use it too.
@@ -28,6 +31,7 @@ class Multicast {
   static void check_group(const std::string& group);
   /// Throws Error, with the remedy, if NORM is not installed or the group cannot be joined.
   static std::unique_ptr<Multicast> join(const Terms& terms);
+  /// What is still queued is never sent.
   virtual ~Multicast() = default;
 
   /// Watched for edges. After one, call receive() until it gives nothing: on the sender too.

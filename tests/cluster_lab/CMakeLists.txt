@@ -2,6 +2,11 @@ add_executable(cluster_rank rank.cpp)
 set_target_properties(cluster_rank PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 target_include_directories(cluster_rank PRIVATE ../../src)
 target_link_libraries(cluster_rank PRIVATE tailrace ${CMAKE_DL_LIBS})
+add_executable(cluster_caster caster.cpp)
+set_target_properties(cluster_caster PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+target_include_directories(cluster_caster PRIVATE ../../src)
+target_link_libraries(cluster_caster PRIVATE tailrace)
 add_custom_target(cluster_lab DEPENDS cluster_rank tailrace_cli)
 
 # Makes the test SUITE.NAME of each function in the file. The other arguments are NAME=PATH, for the
@@ -22,6 +27,12 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   tailrace_scenarios(Cluster launchers.py rank=$<TARGET_FILE:cluster_rank>)
 else()
   set_target_properties(cluster_rank PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+# Nor is NORM, and ThreadSanitizer cannot see how it hands memory between its threads.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  tailrace_scenarios(Multicast multicast.py caster=$<TARGET_FILE:cluster_caster>)
+else()
+  set_target_properties(cluster_caster PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 if(NOT TAILRACE_BRIEF)
   tailrace_scenarios(Cluster scenarios.py tailrace=$<TARGET_FILE:tailrace_cli>
