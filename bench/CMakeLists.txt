@@ -47,3 +47,7 @@ tailrace_contender(network openmpi mpi.cpp PkgConfig::openmpi)
 tailrace_contender(network zeromq zeromq.cpp PkgConfig::zeromq)
 tailrace_contender(network socket socket.cpp)
 target_compile_definitions(bench_network_openmpi PRIVATE OMPI_SKIP_MPICXX)
+
+tailrace_contender(cluster openmpi mpi.cpp PkgConfig::openmpi)
+target_compile_definitions(bench_cluster_openmpi PRIVATE OMPI_SKIP_MPICXX)
+add_dependencies(bench_cluster tailrace_cli)

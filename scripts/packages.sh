@@ -13,7 +13,7 @@ build_packages=(g++ ccache "${library_packages[@]}")
 test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux
   iproute2 nftables mount openmpi-bin hostname)
 bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin mpich iceoryx
-  ucx-utils iproute2 util-linux mount hostname)
+  ucx-utils iproute2 util-linux mount hostname nftables)
 slurm_packages=(munge slurmctld slurmd slurm-client)
 fuzz_packages=("${build_packages[@]}" "${clang_packages[@]}")
 format_packages=(clang-format-19)

@@ -23,7 +23,7 @@ class Entry:
 
 def _figure(case: Case, contender: Contender, settings: Settings, milliseconds: int) -> float:
     job = dict(case.settings, **settings, milliseconds=milliseconds * case.stretch)
-    return case.convert(take_reading(contender, job))
+    return case.convert(contender.take(job) if contender.take else take_reading(contender, job))
 
 
 def _tune(case: Case, contender: Contender, fixed: Settings, verbose: bool) -> Settings:

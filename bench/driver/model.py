@@ -36,7 +36,7 @@ class Contender:
     """Tailrace, a peer or the limit. Of several under one name, each round counts the best."""
 
     name: str
-    launch: Launcher
+    launch: Launcher = lambda settings, directory: []
     # Laid over the case's own.
     settings: Settings = field(default_factory=dict)
     # Settings to search before the rounds, each with its candidates, the likeliest first.
@@ -48,6 +48,8 @@ class Contender:
     service: Callable[[], AbstractContextManager[None]] = nullcontext
     # Finds the readings in a run's output. There must be one.
     read: Callable[[Sequence[str]], list[float]] = reported
+    # Takes a reading in its own way, in place of `launch` and `read`.
+    take: Callable[[Settings], float] | None = None
 
 
 @dataclass(frozen=True)

@@ -230,6 +230,12 @@ class Cluster(laboratory.Lab):
                            **environment)
                 for rank, host in enumerate(hosts or self.members)]
 
+    def forget_ended(self):
+        """Frees the descriptors of jobs that have ended, for a scenario that starts thousands."""
+        for job in [job for job in self.jobs if not job.running()]:
+            job.process.stdin.close()
+            self.jobs.remove(job)
+
     @staticmethod
     def mpirun(hosts, per_host=1, survive=False):
         settings = {"plm_rsh_agent": "/run/lab/agent", "plm_rsh_no_tree_spawn": 1,
