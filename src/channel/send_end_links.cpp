@@ -18,8 +18,8 @@ SendEnd::SendEnd(std::shared_ptr<NodeCore> node, const EndInfo& info,
       address_(info.address),
       at_least_once_(info.at_least_once),
       compression_(info.compression),
-      router_(info.shape.pattern, info.shape.receivers, at_least_once_, expected, info.filters,
-              stats_) {}
+      router_(info.shape.pattern == Pattern::pair ? Pattern::push : info.shape.pattern,
+              info.shape.receivers, at_least_once_, expected, info.filters, stats_) {}
 
 std::shared_ptr<SendEnd> SendEnd::open(std::shared_ptr<NodeCore> node, EndInfo info,
                                        const std::vector<std::string>& expected) {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <set>
+
 #include "link/inproc/registry.hpp"
 #include "link/local/listener.hpp"
 #include "link/net/network.hpp"
@@ -22,6 +24,13 @@ std::string ChannelShape::disagreement(const ChannelShape& other) const {
     return fmt::format("receiver {} is already taken", index);
   }
   return "";
+}
+
+std::string ChannelShape::crowding(const std::vector<ChannelShape>& others) const {
+  if (pattern != Pattern::pair) return "";
+  std::set<std::uint32_t> sides{index};
+  for (const ChannelShape& other : others) sides.insert(other.index);
+  return sides.size() > 2 ? "this pair has its two ends already" : "";
 }
 
 std::shared_ptr<Rendezvous> meet(const LinkHost& host, EndInfo end) {
@@ -47,8 +56,10 @@ std::shared_ptr<Rendezvous> meet(const LinkHost& host, EndInfo end) {
   }
   try {
     if (far) return host.network->meet(address.substr(0, slash), name, std::move(end));
-    return scheme == "local" ? meet_locally(host, name, std::move(end))
-                             : meet_in_process(host, name, std::move(end));
+    LinkHost own = host;
+    if (!end.name.empty()) own.name = end.name;
+    return scheme == "local" ? meet_locally(own, name, std::move(end))
+                             : meet_in_process(own, name, std::move(end));
   } catch (const Error& error) {
     throw Error(fmt::format("cannot open {} in domain {}: {}", text::printable(address),
                             text::quoted(host.domain.name()), error.what()));

@@ -39,6 +39,12 @@ struct ChannelShape {
 
   /// Why the two ends cannot share a channel, or "".
   std::string disagreement(const ChannelShape& other) const;
+  /// An end of a request or a pair channel is two halves, one each way, whose index is its side.
+  bool links_with(const ChannelShape& other) const noexcept {
+    return sends != other.sends && (pattern < Pattern::request || index != other.index);
+  }
+  /// Why this end is one too many beside those that agree with it, or "".
+  std::string crowding(const std::vector<ChannelShape>& others) const;
 };
 
 /// One end of a channel. The callbacks run on any thread, possibly before meet() has returned.
@@ -60,6 +66,7 @@ struct EndInfo {
   Compression compression{};  ///< A sender's. Links know nothing of it.
   /// A supervised sender's: its receivers' filters by name, known before any link.
   std::map<std::string, Filter> filters{};
+  std::string name{};  ///< What peers call this end, if not by its node's name.
 };
 
 /// An end can be found, and is given links, until it leaves.

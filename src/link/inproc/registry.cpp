@@ -115,12 +115,15 @@ std::shared_ptr<Rendezvous> meet_in_process(const LinkHost& host, const std::str
   std::vector<std::shared_ptr<const Member>> peers;
   {
     const std::lock_guard lock(registry().mutex);
+    std::vector<ChannelShape> others;
     for (auto [entry, last] = registry().members.equal_range(key); entry != last; ++entry) {
       const ChannelShape& other = entry->second->end.shape;
       const std::string why = self->end.shape.disagreement(other);
       if (!why.empty()) throw Error(why);
-      if (other.sends != self->end.shape.sends) peers.push_back(entry->second);
+      if (self->end.shape.links_with(other)) peers.push_back(entry->second);
+      others.push_back(other);
     }
+    if (const std::string why = self->end.shape.crowding(others); !why.empty()) throw Error(why);
     registry().members.emplace(key, self);
   }
   for (const auto& peer : peers) {

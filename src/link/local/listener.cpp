@@ -57,15 +57,18 @@ class Listener final : public Rendezvous, public std::enable_shared_from_this<Li
     socket_ = host_.domain.listen(entry_);
     os::kill_point("connect.listening");
     const auto others = neighbours();
+    std::vector<ChannelShape> paired;
     for (const auto& [entry, shape] : others) {
       const std::string why = end_.shape.disagreement(shape);
       if (!why.empty() && knock(entry)) throw Error(why);
+      if (shape.pattern == Pattern::pair && knock(entry)) paired.push_back(shape);
     }
+    if (const std::string why = end_.shape.crowding(paired); !why.empty()) throw Error(why);
     task_ = std::make_unique<Task>(host_.engine, shared_from_this(), &Listener::service);
     task_->watch(socket_);
     if (end_.shape.sends) return dial_receivers();
     for (const auto& [entry, shape] : others) {
-      if (shape.sends) knock(entry);
+      if (end_.shape.links_with(shape)) knock(entry);
     }
     os::kill_point("connect.knocked");
   }
@@ -101,7 +104,7 @@ class Listener final : public Rendezvous, public std::enable_shared_from_this<Li
   void dial_receivers() {
     std::set<std::string> present;
     for (const auto& [entry, shape] : neighbours()) {
-      if (shape.sends || !end_.shape.disagreement(shape).empty()) continue;
+      if (!end_.shape.links_with(shape) || !end_.shape.disagreement(shape).empty()) continue;
       present.insert(entry);
       if (dialled_.contains(entry)) continue;
       if (os::Fd socket = host_.domain.connect(entry)) {

@@ -65,7 +65,7 @@ Party party_of(const LinkHost& host, const std::string& channel, const EndInfo& 
   return {
       .end = os::random_id(),
       .channel = channel,
-      .node = host.name.substr(0, name_limit),
+      .node = (end.name.empty() ? host.name : end.name).substr(0, name_limit),
       .pattern = static_cast<std::uint8_t>(end.shape.pattern),
       .receivers = end.shape.receivers,
       .index = end.shape.index,

@@ -84,7 +84,7 @@ struct NoteReader {
 
   static void check(Party& party) {
     constexpr std::size_t name_limit = 256;
-    if (party.pattern > static_cast<std::uint8_t>(Pattern::publish) ||
+    if (party.pattern > static_cast<std::uint8_t>(Pattern::pair) ||
         party.overflow > static_cast<std::uint8_t>(Overflow::drop_oldest) ||
         party.channel.size() > name_limit || party.node.size() > name_limit ||
         !filter_fault(party.filter).empty()) {

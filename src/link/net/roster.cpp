@@ -32,12 +32,14 @@ std::string Roster::objection(const Party& party) const {
   constexpr std::size_t end_limit = 65536;
   if (ends_.size() >= end_limit)
     return fmt::format("a meeting point has at most {} ends", end_limit);
+  std::vector<ChannelShape> others;
   for (const auto& [id, other] : ends_) {
     if (id == party.end || other.party.channel != party.channel) continue;
     if (std::string why = shape_of(party).disagreement(shape_of(other.party)); !why.empty())
       return why;
+    others.push_back(shape_of(other.party));
   }
-  return "";
+  return shape_of(party).crowding(others);
 }
 
 void Roster::enrol(std::uint64_t guest, const Party& party) {
@@ -45,7 +47,8 @@ void Roster::enrol(std::uint64_t guest, const Party& party) {
     return tell_(guest, Refuse{party.end, std::move(why)});
   const Entry& entry = ends_[party.end] = {party, guest};
   for (const auto& [id, other] : ends_) {
-    if (other.party.channel != party.channel || other.party.sends == party.sends) continue;
+    if (other.party.channel != party.channel || !shape_of(party).links_with(shape_of(other.party)))
+      continue;
     party.sends ? match(entry, other) : match(other, entry);
   }
   tell_(guest, Enrolled{party.end});
