@@ -23,6 +23,7 @@ namespace {
 
 struct Pmix {
   os::Module module{"libpmix.so.2", "install libpmix2 to run under mpirun or srun", {}};
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a name
 #define TAILRACE_PMIX(name) \
   decltype(&::PMIx_##name) name = reinterpret_cast<decltype(name)>(module.find("PMIx_" #name))
   TAILRACE_PMIX(Init);
@@ -33,6 +34,7 @@ struct Pmix {
   TAILRACE_PMIX(Get);
   TAILRACE_PMIX(Error_string);
 #undef TAILRACE_PMIX
+  // NOLINTEND(bugprone-macro-parentheses)
 };
 
 const Pmix& pmix() {

@@ -30,6 +30,7 @@ namespace {
 struct Norm {
   os::Module module{"libnorm.so.1", "install libnorm1 to use multicast", {}};
   // clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a name
 #define TAILRACE_NORM(name) \
   decltype(&::Norm##name) name = reinterpret_cast<decltype(name)>(module.find("Norm" #name));
   TAILRACE_NORM(CreateInstance) TAILRACE_NORM(DestroyInstance) TAILRACE_NORM(OpenDebugLog)
@@ -44,6 +45,7 @@ struct Norm {
   TAILRACE_NORM(ObjectGetSize) TAILRACE_NORM(DataAccessData) TAILRACE_NORM(ObjectCancel)
   TAILRACE_NORM(PreallocateRemoteSender)
 #undef TAILRACE_NORM
+  // NOLINTEND(bugprone-macro-parentheses)
   // clang-format on
 };
 

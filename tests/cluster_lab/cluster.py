@@ -159,7 +159,8 @@ class Host(laboratory.Host):
         return job
 
     def cut_off(self, launcher_too=False):
-        """Packets to and from it vanish, with no word to anyone."""
+        """Packets to and from it vanish, with no word to anyone. If the launcher's do too, mpirun
+        does not end until mend(), and srun ends after about 30 s."""
         for rail in (0, 1) if launcher_too else (0,):
             run(f"ip link set v{self.number}r{rail} nomaster")
 

@@ -25,6 +25,7 @@ SelectType=select/cons_tres
 SlurmdParameters=config_overrides
 MailProg=/bin/true
 KillWait=2
+SlurmdTimeout=10
 PartitionName=all Nodes=ALL Default=YES OverSubscribe=FORCE:8
 """
 
