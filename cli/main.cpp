@@ -8,6 +8,7 @@
 #include "os/text.hpp"
 #include "run/commands.hpp"
 #include "run/console.hpp"
+#include "run/launch.hpp"
 #include "run/persistent.hpp"
 #include "run/tap.hpp"
 #include "run/worker.hpp"
@@ -19,6 +20,7 @@ struct Arguments {
   runner::RunOptions run;
   runner::PersistentOptions persistent;
   runner::TapOptions tap;
+  runner::LaunchOptions launch;
   std::string recording;
   std::uint32_t source = 0;
   bool json = false;
@@ -128,6 +130,13 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("NAME");
   status.add_flag("--json", arguments.json, "Print JSON");
 
+  CLI::App& launch = *app.add_subcommand("launch", "Start the ranks of a group on this host");
+  add_positive(launch, "-n", arguments.launch.ranks, "How many ranks")->required();
+  launch.add_option("PROGRAM", arguments.launch.words, "The program, and its arguments")
+      ->required()
+      ->type_name("");
+  launch.positionals_at_end();
+
   add_persistent(app, arguments.persistent);
   define_tap(*app.add_subcommand("tap", "Print or record a sample of what a running device sends"),
              arguments.tap);
@@ -171,6 +180,7 @@ int dispatch(int argc, char** argv) {
   if (argc == 4 && std::string_view(argv[1]) == runner::device_subcommand) {
     return runner::serve_stock_device(argv[2], argv[3]);
   }
+  if (argc > 1 && argv[1] == runner::rank_subcommand) runner::become_rank({argv + 2, argv + argc});
 
   Arguments arguments;
   CLI::App app("Moves instrument data between processes, with no copy.", "tailrace");
@@ -195,6 +205,7 @@ int dispatch(int argc, char** argv) {
   if (app.got_subcommand("status"))
     return runner::show_status(arguments.run.domain, arguments.json);
   if (app.got_subcommand("persistent")) return runner::manage_persistent(arguments.persistent);
+  if (app.got_subcommand("launch")) return runner::launch_ranks(arguments.launch);
   if (app.got_subcommand("tap")) return runner::tap_run(arguments.tap);
   if (app.got_subcommand("inspect")) {
     formats::inspect(arguments.recording, arguments.json, stdout, stderr);

@@ -3,6 +3,7 @@
 #include <tailrace/array.hpp>
 #include <tailrace/device.hpp>
 #include <tailrace/frame_builder.hpp>
+#include <tailrace/group.hpp>
 #include <tailrace/growing_buffer.hpp>
 #include <tailrace/node.hpp>
 #include <tailrace/persistent.hpp>

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "link/door.hpp"
+#include "os/domain.hpp"
 
 namespace tailrace::detail {
 
@@ -20,7 +21,8 @@ struct Enlistment {
   int rank = 0;
   /// For each rank, its Reach::host. Collectives are planned by it, so all must have the same list.
   std::vector<std::uint64_t> hosts{};
-  /// The same for all, and no other group's. It lies beside the node's own domain.
+  /// The same for all, and no other group's. It lies beside the node's own domain, which is
+  /// used if this is empty.
   std::string domain{};
   Reach reach{};
 };
@@ -48,6 +50,8 @@ class Directory {
   /// This rank is leaving, and has hung up. The directory is destroyed some time afterwards.
   virtual void leave(bool /*in_order*/) noexcept {}
 };
+
+os::DomainDirectory domain_beside(const os::DomainDirectory& own, const std::string& name);
 
 /// Opens this rank's door, and no link. Throws Error if it cannot.
 Group join_group(const std::shared_ptr<NodeCore>& node, const Enlistment& enlistment,

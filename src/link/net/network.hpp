@@ -26,6 +26,7 @@ class Network {
   /// Throws Error if the options make no sense.
   Network(const LinkHost& host, NetworkOptions options);
 
+  bool encrypts() const noexcept { return options_.encrypt; }
   bool has_scheme(std::string_view scheme) const;
   /// `rails` is the address without the channel's name.
   std::shared_ptr<Rendezvous> meet(const std::string& rails, const std::string& name, EndInfo end);

@@ -1,0 +1,332 @@
+#include "group/collective.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tailrace::detail {
+
+Collectives::Collectives(Team& team)
+    : team_(team),
+      hosts_(team.hosts, false),
+      runs_(team.hosts, true),
+      roll_(plan_roll_call(hosts_, team.rank)),
+      inbox_(team.size()) {}
+
+void Collectives::arrive(int from, Part& part) {
+  for (Collective* collective : active_) {
+    if (collective->number_ == part.header.index) return collective->arrive(from, part);
+  }
+  // It is early, or else its collective has failed.
+  if (!closed_ && static_cast<std::int32_t>(part.header.index - next_number_) >= 0)
+    keep(from, part);
+}
+
+void Collectives::keep(int from, Part& part) {
+  inbox_[from].push_back(std::move(part));
+  ++in_inbox_;
+}
+
+void Collectives::rank_absent(int rank) {
+  for (Collective* collective : std::vector(active_)) {
+    if (collective->awaited_ == rank) collective->fail(team_.absence(rank));
+  }
+}
+
+void Collectives::close() {
+  closed_ = true;
+  for (Collective* collective : std::vector(active_)) collective->fail(Status::closed);
+}
+
+// NOLINTNEXTLINE(cppcoreguidelines-pro-type-member-init): only what is carried is ever read
+Collective::Collective(Collectives& all, CollectiveCall& call) noexcept
+    : GroupRequest(all.team_.mesh), all_(all), team_(all.team_), call_(call) {}
+
+void Collective::begin() {
+  if (all_.closed_) return finish(Status::closed);
+  number_ = all_.next_number_++;
+  all_.active_.push_back(this);
+  std::tie(signature_, measure_) = sign_call(call_);
+  load();
+  if (all_.in_inbox_ != 0 || team_.absentees() != 0) {
+    if (Result<> clear = obstacle(); !clear) return fail(std::move(clear));
+  }
+  if (call_roll(nullptr)) roll_called();
+}
+
+/// No rank finishes a collective before all have begun it, so one that is absent has missed it.
+Result<> Collective::obstacle() const {
+  for (const std::vector<Part>& parts : all_.inbox_) {
+    for (const Part& part : parts) {
+      if (part.header.index == number_ && frame_of(part.header) == GroupFrame::abort) {
+        return failure_in(part);
+      }
+    }
+  }
+  int missing = -1;
+  for (int other = team_.size(); team_.absentees() != 0 && other-- > 0;) {
+    // One that died is likelier to be the cause than one that left.
+    if (team_.absent(other) && (missing < 0 || mesh_.died(team_.members[other]))) missing = other;
+  }
+  return missing < 0 ? Result<>() : team_.absence(missing);
+}
+
+Result<> Collective::failure_in(const Part& abort) {
+  const bool known = abort.header.frame != 0 &&
+                     abort.header.frame <= static_cast<std::uint64_t>(Status::cancelled);
+  return {known ? static_cast<Status>(abort.header.frame) : Status::refused, Team::text_of(abort)};
+}
+
+/// Decides what the roll call carries.
+inline void Collective::load() {
+  using Kind = CollectiveCall::Kind;
+  if (call_.kind == Kind::barrier) {
+    carries_all_ = true;
+  } else if (call_.kind >= Kind::reduce) {
+    const auto mine = call_.pooled ? bytes_of(call_.buffer) : call_.in.bytes();
+    // The roll call goes host by host, which need not be in rank order.
+    carries_all_ = mine.size() <= inline_limit && (call_.reduction.code != Reduction::in_order ||
+                                                   all_.runs_.leaders == all_.hosts_.leaders);
+    if (!carries_all_) return;
+    kernel_ = call_.reduction.kernel;
+    carried_size_ = mine.size();
+    copy_small(carried_.data(), mine.data(), mine.size());
+  } else if (call_.kind == Kind::broadcast) {
+    carries_all_ = !call_.pooled && call_.out.bytes().size() <= inline_limit;
+    if (!carries_all_) return;
+    kernel_ = standard_kernel(Op::bit_or, Scalar::u8);
+    carried_size_ = call_.out.bytes().size();
+    carried_ = {};
+    if (call_.root == team_.rank) copy_bytes(carried_.data(), call_.out.bytes());
+  } else if (!call_.pooled) {
+    take_census();
+  }
+}
+
+void Collective::take_census() {
+  shares_ = std::make_unique<Shares>(team_, call_);
+  Census census{};
+  for (int other = 0; other < team_.size(); ++other) {
+    const std::size_t out = shares_->to[other].size();
+    const std::size_t in = shares_->from[other].size();
+    census.balance += stir_in(stir_in(stir_in(0, team_.rank), other), out);
+    census.balance -= stir_in(stir_in(stir_in(0, other), team_.rank), in);
+    census.largest = std::max<std::uint64_t>(census.largest, out);
+  }
+  carried_size_ = sizeof census;
+  new (carried_.data()) Census(census);
+  kernel_ = [](const void*, std::byte* lower, const std::byte* higher, std::size_t) {
+    auto& sum = *reinterpret_cast<Census*>(lower);
+    const auto& more = *reinterpret_cast<const Census*>(higher);
+    sum = {sum.balance + more.balance, std::max(sum.largest, more.largest)};
+  };
+}
+
+void Collective::arrive(int from, Part& part) {
+  if (frame_of(part.header) == GroupFrame::abort) return fail(failure_in(part));
+  if (from == awaited_ && routines_.empty()) {
+    awaited_ = -1;
+    if (call_roll(&part)) roll_called();
+    return;
+  }
+  all_.keep(from, part);
+  if (from != awaited_) return;
+  awaited_ = -1;
+  mesh_.schedule(*this);
+}
+
+/// If nothing has come, the rank is awaited; or, if it is absent, the collective fails.
+bool Collective::take(int from, Part& part) {
+  std::vector<Part>& parts = all_.inbox_[from];
+  for (auto early = parts.begin(); early != parts.end(); ++early) {
+    if (early->header.index != number_) continue;
+    part = std::move(*early);
+    parts.erase(early);
+    --all_.in_inbox_;
+    return true;
+  }
+  if (team_.absent(from)) {
+    fail(team_.absence(from));
+  } else {
+    mesh_.watch(team_.members[from]);
+    awaited_ = from;
+  }
+  return false;
+}
+
+/// Returns whether the roll call is over, and all was well.
+bool Collective::call_roll(Part* given) {
+  for (const auto& steps = all_.roll_; step_ < steps.size(); ++step_) {
+    const RollStep step = steps[step_];
+    if (step.act == RollStep::Act::send) {
+      Message message;
+      Part& part = team_.start(message, GroupFrame::roll, number_, measure_);
+      part.header.kind = signature_;
+      fill_small(part.payload, {carried_.data(), carried_size_});
+      post(step.peer, message);
+    } else if (given != nullptr) {
+      if (!add(step, *std::exchange(given, nullptr))) return false;
+    } else if (Part early; !take(step.peer, early) || !add(step, early)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+inline bool Collective::add(RollStep step, const Part& theirs) {
+  if (theirs.header.kind != signature_ || theirs.header.frame != measure_ ||
+      theirs.payload.size() != carried_size_) {
+    refuse(step.peer, theirs);
+    return false;
+  }
+  if (carried_size_ == 0) return true;
+  // Between threads a payload is the sender's own block, and aligned as well as any other.
+  std::byte* const bytes = bytes_of(theirs.payload).data();
+  try {
+    const void* const state = call_.reduction.state.get();
+    if (step.act == RollStep::Act::add_higher) {
+      kernel_(state, carried_.data(), bytes, carried_size_);
+      return true;
+    }
+    if (step.act == RollStep::Act::add_lower) kernel_(state, bytes, carried_.data(), carried_size_);
+  } catch (...) {
+    fail_on_exception();
+    return false;
+  }
+  copy_small(carried_.data(), bytes, carried_size_);
+  return true;
+}
+
+void Collective::refuse(int other, const Part& theirs) {
+  std::array sides{std::pair(team_.rank, describe_call(signature_, measure_)),
+                   std::pair(other, describe_call(theirs.header.kind, theirs.header.frame))};
+  if (other < team_.rank) std::swap(sides[0], sides[1]);
+  fail({Status::refused,
+        fmt::format("the ranks disagree on a collective: rank {} called {}, and rank {} called {}",
+                    sides[0].first, sides[0].second, sides[1].first, sides[1].second)});
+}
+
+void Collective::roll_called() {
+  need_ = Need::nothing;
+  if (!carries_all_) {
+    routines_.push_back(routine_for(*this).handle);
+    return mesh_.schedule(*this);
+  }
+  const bool wanted = call_.kind != CollectiveCall::Kind::reduce || call_.root == team_.rank;
+  if (call_.pooled) {
+    call_.buffer = {};
+    if (wanted) fill_small(call_.buffer, {carried_.data(), carried_size_});
+    if (call_.kind == CollectiveCall::Kind::all_reduce) BufferAccess::make_read_only(call_.buffer);
+  } else if (wanted) {
+    copy_small(call_.out.bytes().data(), carried_.data(), carried_size_);
+  }
+  finishing_ = true;
+  if (unsent_ == 0) conclude();
+}
+
+/// Returns whether the routine has what it was waiting for.
+bool Collective::supply() {
+  if (need_ == Need::roll_call && !call_roll(nullptr)) return false;
+  if (need_ == Need::frame) {
+    Part part;
+    if (!take(static_cast<int>(wanted_), part)) return false;
+    supplied_ = std::move(part.payload);
+  } else if (need_ == Need::memory) {
+    Result<Buffer> room = mesh_.node()->allocate(wanted_, Deadline::immediate());
+    if (!room) {
+      room.status() == Status::would_block ? mesh_.retry(*this) : fail(copy_of(room));
+      return false;
+    }
+    supplied_ = std::move(*room);
+  }
+  need_ = Need::nothing;
+  return true;
+}
+
+void Collective::run(MeshLock& lock) {
+  running_ = true;
+  lock_ = &lock;
+  while (!failed() && !routines_.empty() && supply()) {
+    mesh_.stir();
+    try {
+      routines_.back().resume();
+    } catch (...) {
+      fail_on_exception();
+    }
+    if (!routines_.back().done()) continue;
+    routines_.back().destroy();
+    routines_.pop_back();
+  }
+  running_ = false;
+  finishing_ = routines_.empty();
+  if (failed() || (finishing_ && unsent_ == 0)) conclude();
+}
+
+void Collective::post(int to, Message& message) {
+  if (!mesh_.post(team_.members[to], message, this)) ++unsent_;
+}
+
+void Collective::gone(int /*to*/, Message& /*message*/, Result<> result) {
+  --unsent_;
+  // A rank that has ended needs nothing, and whoever needs it will say so.
+  if (!result && result.status() != Status::peer_lost) return fail(std::move(result));
+  if (finishing_ && unsent_ == 0) conclude();
+}
+
+void Collective::give_up(MeshLock& lock, Status why, bool forced) {
+  // Its beginning has had an effect on the others already.
+  if (!forced) return;
+  if (finishing_) return conclude();
+  fail(
+      {why, fmt::format("rank {} gave up its {}{}", team_.rank, describe_call(signature_, measure_),
+                        awaited_ < 0 ? "" : fmt::format(", waiting for rank {}", awaited_))});
+  while (!done) {  // Another thread is still at the user's memory.
+    const MeshUnlock unlocked(lock);
+    os::yield();
+  }
+}
+
+void Collective::fail_on_exception() {
+  std::string what = "an exception";
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    what = error.what();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): it has no words of its own
+  }
+  fail({Status::refused, fmt::format("on rank {}, the {} threw: {}", team_.rank,
+                                     describe_call(signature_, measure_), what)});
+}
+
+void Collective::fail(Result<> why) {
+  if (failed()) return;
+  const bool closing = why.status() == Status::closed;
+  const std::string words =
+      closing ? fmt::format("rank {} has left the group", team_.rank) : words_of(why);
+  for (int other = 0; other < team_.size() && !(closing && team_.leaving); ++other) {
+    if (other == team_.rank || team_.absent(other)) continue;
+    team_.tell(other, GroupFrame::abort, number_,
+               static_cast<std::uint64_t>(closing ? Status::peer_lost : why.status()), words);
+  }
+  failure_ = std::move(why);
+  awaited_ = -1;
+  if (!running_) conclude();
+}
+
+void Collective::conclude() {
+  std::erase(all_.active_, this);
+  if (unsent_ != 0) mesh_.disown(*this);
+  if (!failed()) return finish();
+  mesh_.unschedule(*this);
+  for (; !routines_.empty(); routines_.pop_back()) routines_.back().destroy();
+  for (std::vector<Part>& parts : all_.inbox_) {
+    all_.in_inbox_ -=
+        std::erase_if(parts, [&](const Part& part) { return part.header.index == number_; });
+  }
+  supplied_ = {};
+  call_.buffer = {};
+  call_.buffers.clear();
+  finish(copy_of(failure_));
+}
+
+}  // namespace tailrace::detail
