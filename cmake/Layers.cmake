@@ -30,6 +30,7 @@ set(public_channel node async)
 set(public_data type_id typed array pmr serialiser flatbuffers growing_buffer region persistent)
 set(public_request request)
 set(public_group group group_data)
+set(public_call call detail/invocation detail/marshal)
 set(public_device device frame_builder options tailrace)
 
 set(allowed "")

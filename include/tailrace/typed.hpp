@@ -214,6 +214,19 @@ struct TypedAccess {
     return typed;
   }
 
+  /// For bytes that have passed check_part().
+  template <class T>
+  static Typed<T> adopt(Buffer buffer) {
+    Typed<T> typed;
+    if constexpr (Typed<T>::single) {
+      typed.view_ = &Traits<T>::view(buffer.bytes());
+    } else {
+      typed.view_ = Traits<T>::view(buffer.bytes());
+    }
+    typed.buffer_ = std::move(buffer);
+    return typed;
+  }
+
   template <class T>
   static Buffer take(Typed<T> typed) {
     if (!typed.buffer_.empty() || Typed<T>::form == Form::span) return std::move(typed.buffer_);

@@ -2,6 +2,7 @@
 #include <tailrace/detail/promise.hpp>
 
 #include "os/fd.hpp"
+#include "progress/blocking.hpp"
 #include "progress/engine.hpp"
 
 namespace tailrace::detail {
@@ -99,6 +100,7 @@ bool Promise::wait(Deadline deadline) {
         "a callback or a coroutine must not block on a future, since its thread may be the one to "
         "complete it: use then() or co_await");
   }
+  const Blocking blocking;
   return block_until(deadline);
 }
 

@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "channel/node_core.hpp"
-#include "os/text.hpp"
 
 namespace tailrace::detail {
 namespace {
@@ -42,6 +41,12 @@ Result<> check_enclosure(const Message& message, std::string_view what) {
                                          Message::part_limit - 1, message.size())};
 }
 
+std::string bare_reason(const Result<>& failure) {
+  const std::string reason = failure.reason();
+  const std::string prefix = std::string(to_string(failure.status())) + ": ";
+  return reason.starts_with(prefix) ? reason.substr(prefix.size()) : reason;
+}
+
 Message reason_as_parts(NodeCore& node, std::string_view reason) {
   Message parts;
   for (reason = reason.substr(0, longest_reason); !reason.empty();) {
@@ -62,7 +67,7 @@ std::string reason_in(const Message& parts) {
     reason.append(reinterpret_cast<const char*>(bytes.data()),
                   std::min(bytes.size(), longest_reason - reason.size()));
   }
-  return text::printable(reason);
+  return reason;
 }
 
 }  // namespace tailrace::detail

@@ -26,6 +26,9 @@ struct Docket {
 /// Throws Error if the message is empty, or is the parent process's.
 Result<> check_enclosure(const Message& message, std::string_view what);
 
+/// Its reason, without the status that Result::reason() puts first.
+std::string bare_reason(const Result<>& failure);
+
 /// A reason travels in inline parts, so that a server whose pool is full can still give one.
 Message reason_as_parts(NodeCore& node, std::string_view reason);
 std::string reason_in(const Message& parts);

@@ -110,8 +110,9 @@ Result<> Request::reply(Message reply) {
   const auto end = std::move(end_);
   const auto client = std::move(client_);
   if (sendable) return end->answer(*client, {Docket::Kind::reply, number_}, std::move(reply));
-  static_cast<void>(end->answer(*client, {Docket::Kind::too_large, number_},
-                                detail::reason_as_parts(end->node(), sendable.reason())));
+  static_cast<void>(
+      end->answer(*client, {Docket::Kind::too_large, number_},
+                  detail::reason_as_parts(end->node(), detail::bare_reason(sendable))));
   return sendable;
 }
 

@@ -98,7 +98,8 @@ void RequestEnd::hear(Correspondent& server, Message& message) {
   try_again(request, refused && has_fresh_server(request),
             {refused ? Status::refused : Status::too_large,
              fmt::format("the server {} on {} {}: {}", server.name(), address_,
-                         refused ? "refused the request" : "could not reply", reason_in(message))});
+                         refused ? "refused the request" : "could not reply",
+                         text::printable(reason_in(message)))});
 }
 
 /// After one attempt has failed.

@@ -1,0 +1,87 @@
+// Finding out that no rank has a call pending, or will make one.
+//
+// The lowest living rank leads rounds. In each, every rank waits until it has no call pending, and
+// says whether it has made any since the last. If none has, then when the last round ended all were
+// in finish() with nothing pending, and nothing was left to make a call. A new leader starts
+// afresh.
+
+#include <fmt/core.h>
+
+#include "call/core.hpp"
+#include "progress/engine.hpp"
+
+namespace tailrace::detail {
+
+void CallCore::hear_of_finishing(int from, CallNote note) {
+  if (note.kind == CallNote::Kind::idle) {
+    // This rank may not know yet that it leads.
+    callees_[from].idle = true;
+    any_called_ = any_called_ || note.word != 0;
+  }
+  asked_ = asked_ || note.kind == CallNote::Kind::again;
+  finished_ = finished_ || note.kind == CallNote::Kind::finished;
+  if (finishers_ != 0) finishing_changed_.notify_all();
+}
+
+/// Returns whether all have finished.
+bool CallCore::step_finishing() {
+  const int own = port_->rank();
+  if (finished_) return true;
+  static_cast<void>(port_->watch(leader_));  // The port tells of an end in its own time.
+  if (asked_ && free_slots_.size() == slots_.size()) {
+    asked_ = false;
+    tell(leader_, {CallNote::Kind::idle, std::exchange(has_called_, false) ? 1U : 0U});
+  }
+  if (leader_ != own) return false;
+  while (idle_below_ < size() && (callees_[idle_below_].idle || callees_[idle_below_].gone)) {
+    ++idle_below_;
+  }
+  if (idle_below_ < size()) {
+    static_cast<void>(port_->watch(idle_below_));
+    return false;
+  }
+  idle_below_ = 0;
+  finished_ = !std::exchange(any_called_, false);
+  for (int rank = 0; rank < size(); ++rank) {
+    if (!std::exchange(callees_[rank].idle, false) || (finished_ && rank == own)) continue;
+    tell(rank, {finished_ ? CallNote::Kind::finished : CallNote::Kind::again});
+  }
+  return finished_;
+}
+
+std::string CallCore::describe_laggards() const {
+  if (asked_) {
+    return fmt::format("{} calls of this rank's have not ended",
+                       slots_.size() - free_slots_.size());
+  }
+  if (leader_ != port_->rank()) return fmt::format("rank {} or another has not finished", leader_);
+  return fmt::format("rank {} has not finished", idle_below_);
+}
+
+Result<> CallCore::finish(Deadline deadline) {
+  if (CallCrew::on_duty() || Engine::on_any_thread()) {
+    throw Error("finish() would wait for the remote function or the callback that called it");
+  }
+  crew_.start();
+  port_->hurry();
+  std::unique_lock lock(lock_);
+  ++finishers_;
+  while (!closed_ && !step_finishing() && !deadline.passed()) {
+    finishing_changed_.wait_until(lock, deadline.time());
+  }
+  --finishers_;
+  if (!finished_) {
+    if (closed_) return Status::closed;
+    return {deadline.is_immediate() ? Status::would_block : Status::timeout, describe_laggards()};
+  }
+  // The leader may have died before it had told the next rank.
+  int next = port_->rank() + 1;
+  while (next < size() && callees_[next].gone) ++next;
+  if (next < size() && !shut_) tell(next, {CallNote::Kind::finished});
+  lock.unlock();
+  close();
+  if (crew_.wait_for_deferred(deadline)) return {};
+  return {Status::timeout, "a function here, whose caller has gone, has not ended"};
+}
+
+}  // namespace tailrace::detail
