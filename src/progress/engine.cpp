@@ -25,9 +25,11 @@ void begin_turn() noexcept { turn_ends = Clock::now() + std::chrono::microsecond
 struct Engine::Loop {
   static constexpr Clock::time_point unscheduled = Clock::time_point::max();
   static constexpr std::uint64_t bell_tag = 0;
+  using Timers = std::set<std::pair<Clock::time_point, std::uint64_t>>;
   struct Entry {
     std::shared_ptr<const std::function<void()>> work;
     Clock::time_point due = unscheduled;
+    Timers::node_type spare{};  ///< Its last timer, so that the next allocates nothing.
   };
 
   void run();
@@ -43,7 +45,7 @@ struct Engine::Loop {
 
   std::mutex mutex;
   std::unordered_map<std::uint64_t, Entry> tasks;
-  std::set<std::pair<Clock::time_point, std::uint64_t>> timers;
+  Timers timers;
   std::deque<std::unique_ptr<Job>> jobs;
   std::uint64_t last_id = bell_tag;
   Clock::time_point asleep_until = Clock::time_point::min();
@@ -72,8 +74,10 @@ void Engine::Loop::run() {
     asleep_until = Clock::time_point::min();
     const Clock::time_point now = Clock::now();
     while (!timers.empty() && timers.begin()->first <= now) {
-      due.push_back(timers.extract(timers.begin()).value().second);
-      tasks.at(due.back()).due = unscheduled;
+      due.push_back(timers.begin()->second);
+      Entry& entry = tasks.at(due.back());
+      entry.due = unscheduled;
+      entry.spare = timers.extract(timers.begin());
     }
     lock.unlock();
     for (const std::uint64_t id : due) run_task(id);
@@ -128,8 +132,15 @@ void Engine::Loop::schedule(std::uint64_t id, Clock::duration delay) {
   std::unique_lock lock(mutex);
   const auto found = tasks.find(id);
   if (found == tasks.end() || found->second.due <= when) return;
-  timers.emplace(when, id);
-  timers.erase({std::exchange(found->second.due, when), id});
+  Entry& entry = found->second;
+  if (entry.due != unscheduled) entry.spare = timers.extract({entry.due, id});
+  if (entry.spare) {
+    entry.spare.value().first = when;
+    timers.insert(std::move(entry.spare));
+  } else {
+    timers.emplace(when, id);
+  }
+  entry.due = when;
   if (when >= asleep_until) return;
   asleep_until = when;
   // The engine may displace this thread as soon as it is rung, and would find the lock held.
