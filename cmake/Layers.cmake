@@ -31,6 +31,7 @@ set(public_data type_id typed array pmr serialiser flatbuffers growing_buffer re
 set(public_request request)
 set(public_group group group_data)
 set(public_call call detail/invocation detail/marshal)
+set(public_reorg distribution reorg)
 set(public_device device frame_builder options tailrace)
 
 set(allowed "")

@@ -31,6 +31,10 @@ class NodeCore {
     if (inherited() || closed_.load(std::memory_order_relaxed)) return Result<>(Status::closed);
     return size > inline_limit ? allocate(*pool_, size, deadline) : allocate_small(size);
   }
+  /// In shared memory, even if the node's pool is on the heap. It never waits.
+  Result<Buffer> allocate_shared(std::size_t size) {
+    return allocate(*shared_pool_, size, Deadline::immediate());
+  }
   /// Pool::grow(), waiting for memory as allocate() does.
   Result<> grow(Buffer& buffer, std::size_t size, Deadline deadline);
   void stop_growing(Buffer& buffer, std::size_t size) noexcept {

@@ -14,6 +14,9 @@ namespace tailrace::detail {
 class Cancellable;
 class OperationQueue;
 class Workers;
+namespace reorg {
+class Hub;
+}  // namespace reorg
 
 /// Something that is made when it is first needed.
 template <class T>
@@ -45,6 +48,7 @@ class Errands {
 
   OnDemand<OperationQueue> allocations;
   OnDemand<Workers> workers;
+  OnDemand<reorg::Hub> reorgs;
 
  private:
   std::mutex mutex_;
