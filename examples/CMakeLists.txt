@@ -57,3 +57,10 @@ foreach(example IN LISTS examples)
   target_link_libraries(example_${name} PRIVATE
     Tailrace::tailrace $<TARGET_NAME_IF_EXISTS:tailrace_schema_${name}>)
 endforeach()
+
+# FFTW is under the GPL, so nothing but this example and the benchmarks may link it.
+pkg_check_modules(fftw ${required} IMPORTED_TARGET fftw3f)
+if(fftw_FOUND)
+  add_executable(range-doppler radar/range_doppler.cpp)
+  target_link_libraries(range-doppler PRIVATE Tailrace::tailrace PkgConfig::fftw)
+endif()

@@ -4,10 +4,11 @@
 library_packages=(cmake ninja-build pkg-config libfmt-dev nlohmann-json3-dev libzstd-dev liblz4-dev
   libxxhash-dev libtomlplusplus-dev libcli11-dev libhwloc-dev libssl-dev libucx-dev libhwy-dev)
 clang_packages=(clang-19 libclang-rt-19-dev)
-example_packages=(libflatbuffers-dev flatbuffers-compiler libprotobuf-dev protobuf-compiler)
+example_packages=(libflatbuffers-dev flatbuffers-compiler libprotobuf-dev protobuf-compiler
+  libfftw3-dev)
 test_library_packages=(libgtest-dev libgmock-dev librapidcheck-dev "${example_packages[@]}")
 peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceoryx-hoofs-dev
-  libzmq3-dev)
+  libzmq3-dev libfftw3-mpi-dev)
 
 build_packages=(g++ ccache "${library_packages[@]}")
 test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux

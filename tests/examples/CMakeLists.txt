@@ -13,3 +13,8 @@ foreach(output IN LISTS outputs)
               $<TARGET_FILE:example_${name}> ${memory})
   endforeach()
 endforeach()
+
+add_test(NAME Examples.RangeDopplerMatchesNumPy
+  COMMAND /usr/bin/python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/range_doppler.py"
+          $<TARGET_FILE:range-doppler> "${PROJECT_SOURCE_DIR}/../shared/data/radar")
+set_tests_properties(Examples.RangeDopplerMatchesNumPy PROPERTIES SKIP_RETURN_CODE 77)
