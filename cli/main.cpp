@@ -2,12 +2,14 @@
 #include <cstdio>
 #include <tailrace/options.hpp>
 
+#include "cluster/multicast.hpp"
 #include "formats/extract.hpp"
 #include "formats/inspect.hpp"
 #include "os/terminal.hpp"
 #include "os/text.hpp"
 #include "run/commands.hpp"
 #include "run/console.hpp"
+#include "run/ctl.hpp"
 #include "run/launch.hpp"
 #include "run/persistent.hpp"
 #include "run/tap.hpp"
@@ -20,6 +22,7 @@ struct Arguments {
   runner::RunOptions run;
   runner::PersistentOptions persistent;
   runner::TapOptions tap;
+  runner::CtlOptions ctl;
   runner::LaunchOptions launch;
   std::string recording;
   std::uint32_t source = 0;
@@ -109,6 +112,68 @@ void add_persistent(CLI::App& app, runner::PersistentOptions& options) {
   command.add_flag("--json", options.json, "Print the list as JSON");
 }
 
+/// As add_typed(), for a count of hosts or a rank.
+void add_count(CLI::App& command, const std::string& name, std::uint32_t least,
+               const std::function<void(std::uint32_t)>& take, const char* help) {
+  const auto parse = [=](const std::string& text) {
+    try {
+      take(static_cast<std::uint32_t>(
+          detail::parse_signed(text, least, runner::host_limit - 1 + least)));
+    } catch (const InputError& error) {
+      throw CLI::ValidationError(name, error.what());
+    }
+  };
+  command.add_option_function<std::string>(name, parse, help)->type_name("N");
+}
+
+void define_hosts(CLI::App& run, runner::RunOptions& options) {
+  run.option_defaults()->group("Several hosts, under mpirun or srun, or with --join");
+  run.add_option("--join", options.join,
+                 "With no launcher: where the root listens, and the others call")
+      ->type_name("HOST:PORT");
+  add_count(
+      run, "--hosts", 1, [&](std::uint32_t count) { options.hosts = count; },
+      "How many hosts to wait for; by default those that the topology names");
+  add_count(
+      run, "--rank", 0, [&](std::uint32_t rank) { options.rank = rank; },
+      "This host's rank; by default in order of arrival");
+  add_typed(run, "--join-timeout", options.join_timeout, "How long to wait for them; default 2min")
+      ->type_name("TIME");
+  add_typed(run, "--host-timeout", options.host_timeout,
+            "Give up a host that is silent for this long; default 10s")
+      ->type_name("TIME");
+  add_list(run, "--interface", options.interfaces,
+           "A rail on each; by default one, on the way to the root")
+      ->type_name("NAME,...");
+  run.add_option("--transport", options.transport,
+                 "For data between hosts: tcp, the default, or ucx")
+      ->check(CLI::IsMember({"tcp", "ucx"}).description(""))
+      ->type_name("NAME");
+  run.add_flag("--encrypt", options.encrypt, "Encrypt all that goes between hosts");
+  add_count(
+      run, "--fan-out", 1, [&](std::uint32_t count) { options.fan_out = count; },
+      "How many hosts each passes control on to; default 16");
+  run.add_flag_callback(
+      "--multicast",
+      [&] {
+        if (options.multicast.empty()) options.multicast = detail::Multicast::default_group;
+      },
+      "Broadcast control by multicast, where that reaches");
+  run.add_option("--multicast-group", options.multicast, "As --multicast, on another group")
+      ->type_name("GROUP:PORT");
+}
+
+void define_ctl(CLI::App& ctl, runner::CtlOptions& options) {
+  ctl.add_option("ACTION", options.action,
+                 "pause, resume, stop, set DEVICE.KEY=VALUE or scale DEVICE REPLICAS")
+      ->required()
+      ->type_name("");
+  ctl.add_option("ARGUMENTS", options.arguments, "The action's")->type_name("");
+  ctl.add_option("--domain", options.domain, "The run's name; by default the only live run")
+      ->type_name("NAME");
+  ctl.add_flag("--now", options.now, "With stop: kill the devices, in place of draining");
+}
+
 void define_commands(CLI::App& app, Arguments& arguments) {
   CLI::App& run =
       *app.add_subcommand("run", "Run a topology until its streams end; Ctrl-C drains it");
@@ -120,6 +185,9 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   add_typed(run, "--drain-timeout", arguments.run.drain_timeout,
             "Stop a drain in which nothing has moved for this long; default 30s")
       ->type_name("TIME");
+  run.add_flag("--paused", arguments.run.paused,
+               "Start with the sources paused, until `tailrace ctl resume`");
+  define_hosts(run, arguments.run);
 
   add_topology(*app.add_subcommand("check", "Validate a topology, and start nothing"),
                arguments.run);
@@ -129,6 +197,9 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->required()
       ->type_name("NAME");
   status.add_flag("--json", arguments.json, "Print JSON");
+
+  define_ctl(*app.add_subcommand("ctl", "Pause, resume, stop or change a running topology"),
+             arguments.ctl);
 
   CLI::App& launch = *app.add_subcommand("launch", "Start the ranks of a group on this host");
   add_positive(launch, "-n", arguments.launch.ranks, "How many ranks")->required();
@@ -204,6 +275,7 @@ int dispatch(int argc, char** argv) {
   if (app.got_subcommand("check")) return runner::check_topology(arguments.run);
   if (app.got_subcommand("status"))
     return runner::show_status(arguments.run.domain, arguments.json);
+  if (app.got_subcommand("ctl")) return runner::control_run(arguments.ctl);
   if (app.got_subcommand("persistent")) return runner::manage_persistent(arguments.persistent);
   if (app.got_subcommand("launch")) return runner::launch_ranks(arguments.launch);
   if (app.got_subcommand("tap")) return runner::tap_run(arguments.tap);

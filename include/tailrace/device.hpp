@@ -78,6 +78,9 @@ class Device {
   virtual void on_drain() {}
   /// Everything sent has been taken, and the outputs are closed.
   virtual void on_stop() {}
+  /// `tailrace ctl set` has given a key a new value, which option() now returns. Rejecting it, as
+  /// this default does for every key, puts the old value back, and the device goes on.
+  virtual void on_option(const std::string& key);
 
  protected:
   /// Throws Error unless the device is being made by run().

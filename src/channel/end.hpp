@@ -35,8 +35,10 @@ class End {
 
   // What only a supervisor knows.
 
-  /// The peer will not come back. If it `finished`, it had all that was meant for it.
-  virtual void peer_gone(const std::string& name, bool finished) = 0;
+  /// The peer will not come back.
+  virtual void peer_gone(const std::string& /*name*/, Fate /*fate*/) {}
+  /// The peer cannot answer a call just now.
+  virtual void peer_away(const std::string& /*name*/) {}
   /// No peer that is absent, now or later, will come back.
   virtual void expect_no_restarts() = 0;
 

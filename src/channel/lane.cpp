@@ -7,11 +7,39 @@
 
 namespace tailrace::detail {
 
+void Lane::expect(const ReceiverTerms& receiver) {
+  supervised_ = true;
+  callees_.add(receiver.name);
+  set_filter(receiver.filter);
+  if (outlets_.empty()) set_terms(receiver);
+}
+
+void Lane::retire(const std::string& name) {
+  retiring_.insert(name);
+  retired_ = retiring_.size() == callees_.size();
+  callees_.wake(name);
+}
+
+void Lane::end_retirees() {
+  if (retiring_.empty() || (retired_ && !backlog_.empty())) return;
+  for (Outlet* outlet : outlets_) {
+    if (retiring_.contains(outlet->link->terms()->name) && !std::exchange(outlet->ended, true)) {
+      outlet->link->end();
+    }
+  }
+}
+
 void Lane::add(Outlet& outlet) {
+  if (!outlets_.empty()) turn_ = outlets_.size() - 1;  // The newcomer is next.
   outlets_.push_back(&outlet);
   outlet.lane = this;
-  overflow_ = outlet.link->terms()->overflow;
-  window_ = outlet.link->terms()->window;
+  callees_.note_link(outlet.link->terms()->name);
+  set_terms(*outlet.link->terms());
+}
+
+void Lane::set_terms(const ReceiverTerms& terms) {
+  overflow_ = terms.overflow;
+  window_ = terms.window;
   // A receiver cannot have what is kept for it dropped, and still have it at least once.
   if (at_least_once_ && overflow_ == Overflow::drop_oldest) overflow_ = Overflow::drop_newest;
 }
@@ -27,12 +55,12 @@ Demand Lane::demand_of(const Message& message, const Demand& whole) const noexce
 
 void Lane::remove(Outlet& outlet) {
   std::erase(outlets_, &outlet);
+  callees_.note_break(outlet.link->terms()->name);
   if (at_least_once_) take_acknowledgements(outlet);
   Remains remains = outlet.link->recover();
   const auto requeue = [&](auto& messages) {
     for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
-      backlog_bytes_ += message->payload_bytes();
-      if (!message->empty()) backlog_.push_front(std::move(*message));
+      if (!message->empty()) put_back(std::move(*message));
     }
   };
   if (at_least_once_) return requeue(outlet.kept);
@@ -41,14 +69,35 @@ void Lane::remove(Outlet& outlet) {
   stats_.lost += remains.died_holding;
 }
 
+bool Lane::can_spare(Outlet& outlet) const {
+  return !outlet.ended && backlog_.empty() && outlet.kept.empty() && outlet.link->queued() == 0;
+}
+
+void Lane::rest(Outlet& outlet) {
+  std::erase(outlets_, &outlet);
+  callees_.note_rest(outlet.link->terms()->name);
+  outlet.link->say_goodbye();
+}
+
+std::deque<Message> Lane::take_backlog() {
+  backlog_bytes_ = 0;
+  return std::exchange(backlog_, {});
+}
+
+void Lane::put_back(Message message) {
+  backlog_bytes_ += message.payload_bytes();
+  backlog_.push_front(std::move(message));
+}
+
 void Lane::receiver_gone(const std::string& name, bool finished) {
-  if (expected_.erase(name) != 0 && !finished) failed_ = true;
+  retiring_.erase(name);
+  if (callees_.remove(name) && !finished) failed_ = true;
 }
 
 void Lane::expect_nobody() {
-  failed_ = failed_ || !supervised_ || !expected_.empty();
+  failed_ = failed_ || !supervised_ || callees_.size() != 0;
   supervised_ = true;
-  expected_.clear();
+  callees_.clear();
 }
 
 void Lane::keep_or_discard(Message& message, const Demand& demand) {
@@ -73,7 +122,7 @@ void Lane::hold_back(Message message) {
 }
 
 bool Lane::has_room(const Demand& demand) {
-  if (flush() != Offer::ready) return false;
+  if (flush() != Offer::ready || callees_.awaiting()) return false;
   return given_up() || std::any_of(outlets_.begin(), outlets_.end(), [&](Outlet* outlet) {
            return usable(*outlet) && outlet->link->has_room(demand);
          });
@@ -131,7 +180,14 @@ bool Lane::awaits_acknowledgement() const noexcept {
                      [](const Outlet* outlet) { return !outlet->kept.empty(); });
 }
 
+bool Lane::has_silent_debtor() const {
+  return std::ranges::any_of(outlets_, [](const Outlet* outlet) {
+    return !outlet->kept.empty() && outlet->link->silent();
+  });
+}
+
 void Lane::end() {
+  ended_ = true;
   for (Outlet* outlet : outlets_) {
     if (!std::exchange(outlet->ended, true)) outlet->link->end();
   }
@@ -140,13 +196,6 @@ void Lane::end() {
 void Lane::note_drop() {
   ++stats_.dropped;
   if (!outlets_.empty()) outlets_.back()->link->note_drop();
-}
-
-bool Lane::complete() const {
-  return std::all_of(expected_.begin(), expected_.end(), [&](const std::string& name) {
-    return std::any_of(outlets_.begin(), outlets_.end(),
-                       [&](const Outlet* outlet) { return outlet->link->terms()->name == name; });
-  });
 }
 
 }  // namespace tailrace::detail

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "channel/callees.hpp"
 #include "link/link.hpp"
 #include "message/sieve.hpp"
 
@@ -22,19 +23,25 @@ struct Outlet {
   bool ended = false;
   std::deque<Message> kept;  ///< An acknowledged one is empty until those before it have gone.
   std::uint64_t first_kept = 0;
+  bool used = true;  ///< Since the last look for idle links.
+  Clock::time_point busy_at{};
 };
 
 /// Receivers of which any one may take a message: all those of a push channel, one index of a
 /// by-frame channel, or one subscriber. What a dead one left waits here for the next.
 class Lane {
  public:
-  /// With `expected` receivers, the lane is given up when all of them have gone for good. With
-  /// none, it waits for ever.
-  Lane(SenderStats& stats, bool at_least_once, std::set<std::string> expected = {})
-      : stats_(stats),
-        at_least_once_(at_least_once),
-        supervised_(!expected.empty()),
-        expected_(std::move(expected)) {}
+  Lane(SenderStats& stats, bool at_least_once, const Callees::Call& call)
+      : stats_(stats), at_least_once_(at_least_once), callees_(call) {}
+
+  /// With expected receivers, the lane is given up when all of them have gone for good. With none,
+  /// it waits for ever.
+  void expect(const ReceiverTerms& receiver);
+  Callees& callees() noexcept { return callees_; }
+  /// The receiver's stream ends as soon as nothing has to go to it.
+  void retire(const std::string& name);
+  bool retired() const noexcept { return retired_; }
+  void end_retirees();
 
   void add(Outlet& outlet);
   /// It stays while receivers come and go.
@@ -44,6 +51,10 @@ class Lane {
   Demand demand_of(const Message& message, const Demand& whole) const noexcept;
   /// The outlet's receiver has gone. Takes back what it left.
   void remove(Outlet& outlet);
+  /// Whether nothing would be lost or delayed if the outlet were closed.
+  bool can_spare(Outlet& outlet) const;
+  /// The outlet is about to be closed for being idle.
+  void rest(Outlet& outlet);
   void receiver_gone(const std::string& name, bool finished);
   /// From now on the lane is given up as soon as it has no outlet.
   void expect_nobody();
@@ -54,6 +65,7 @@ class Lane {
     return choose(message, demand);
   }
   void put(Message& message, const Demand& demand) {
+    ++puts_;
     if (at_least_once_ || chosen_ == nullptr) return keep_or_discard(message, demand);
     chosen_->link->put(message, demand);
   }
@@ -65,33 +77,40 @@ class Lane {
   /// Sends the backlog on. `needs_copy` is about its first message.
   Offer flush();
   std::deque<Message>& backlog() noexcept { return backlog_; }
+  std::deque<Message> take_backlog();
+  /// The message goes to the front of the backlog.
+  void put_back(Message message);
+  std::uint64_t puts() const noexcept { return puts_; }
+
   /// Returns whether there were any.
   bool take_acknowledgements();
 
   /// Messages that nobody has taken yet.
   std::uint64_t queued();
   bool awaits_acknowledgement() const noexcept;
+  /// Whether some receiver that owes an acknowledgement has gone silent.
+  bool has_silent_debtor() const;
   /// Ends the stream on every outlet, present or not yet ended.
   void end();
+  bool has_ended() const noexcept { return ended_; }
   void note_drop();
 
   OutLink* only_link() const noexcept {
-    const bool plain =
-        outlets_.size() == 1 && backlog_.empty() && !at_least_once_ && sieve_.passes_all();
+    const bool plain = outlets_.size() == 1 && backlog_.empty() && !at_least_once_ &&
+                       sieve_.passes_all() && callees_.size() <= 1 && retiring_.empty();
     return plain ? outlets_[0]->link.get() : nullptr;
   }
   /// After a `ready` offer: where put() will send it, if anywhere.
   OutLink* chosen() const noexcept { return chosen_ == nullptr ? nullptr : chosen_->link.get(); }
   bool empty() const noexcept { return outlets_.empty(); }
-  bool expects(const std::string& name) const { return expected_.contains(name); }
   bool supervised() const noexcept { return supervised_; }
-  bool given_up() const noexcept { return supervised_ && expected_.empty() && outlets_.empty(); }
-  /// Whether every receiver that is expected has a link.
-  bool complete() const;
-  Overflow overflow() const noexcept { return overflow_; }
+  bool given_up() const noexcept { return supervised_ && callees_.size() == 0 && outlets_.empty(); }
+  /// Nothing is dropped for want of a link that is about to open.
+  Overflow overflow() const noexcept { return callees_.awaiting() ? Overflow::block : overflow_; }
 
  private:
   Offer choose(const Message& message, const Demand& demand) {
+    if (callees_.take_turn()) return Offer::full;
     std::size_t too_small = 0;
     for (std::size_t tries = outlets_.size(); tries > 0; --tries) {
       if (++turn_ >= outlets_.size()) turn_ = 0;
@@ -99,6 +118,7 @@ class Lane {
       if (!usable(*chosen_)) continue;
       if (overflow_ == Overflow::drop_oldest) stats_.dropped += chosen_->link->drop_oldest(demand);
       const Offer outcome = chosen_->link->offer(message, demand);
+      chosen_->used = true;
       if (outcome == Offer::ready || outcome == Offer::needs_copy) return outcome;
       too_small += outcome == Offer::too_large ? 1 : 0;
     }
@@ -109,6 +129,7 @@ class Lane {
   bool usable(const Outlet& outlet) const noexcept {
     return !outlet.ended && (!at_least_once_ || outlet.kept.size() < OutLink::unacknowledged_limit);
   }
+  void set_terms(const ReceiverTerms& terms);
   void keep_or_discard(Message& message, const Demand& demand);
   bool take_acknowledgements(Outlet& outlet);
 
@@ -120,9 +141,13 @@ class Lane {
   std::deque<Message> backlog_;
   std::size_t backlog_bytes_ = 0;
 
-  bool supervised_;
+  std::uint64_t puts_ = 0;
+  bool supervised_ = false;
   bool failed_ = false;
-  std::set<std::string> expected_;
+  bool ended_ = false;
+  Callees callees_;
+  std::set<std::string> retiring_;
+  bool retired_ = false;  ///< Nobody is left to take new messages.
   Overflow overflow_ = Overflow::block;
   std::size_t window_ = 0;
   Sieve sieve_;

@@ -196,10 +196,15 @@ void ReceiveEnd::drop(std::size_t index) {
   stats_.dropped += inlets_[index].link->dropped();
   const Parcel* const parcel = inlets_[index].parcel.get();
   if (parcel != nullptr && !MessageAccess::has_receipts(parcel->message)) ++stats_.dropped;
+  const bool said_goodbye = inlets_[index].hung_up && inlets_[index].link->said_goodbye();
   // The link goes first, or letting go of the parcel would acknowledge it.
   inlets_[index].link.reset();
   inlets_.erase(inlets_.begin() + static_cast<std::ptrdiff_t>(index));
-  if (--feed->links == 0 && !feed->expected) feeds_.erase(feed);
+  if (--feed->links == 0 && !feed->expected) {
+    feeds_.erase(feed);
+  } else {
+    note_unlinked(*feed, said_goodbye);
+  }
   bell_->ring();
 }
 
@@ -217,7 +222,9 @@ void ReceiveEnd::describe_feeds(std::vector<FeedState>& feeds) {
   feeds.clear();
   const std::lock_guard lock(lock_);
   for (const Feed& feed : feeds_) {
-    if (feed.links == 0 && may_send(feed)) feeds.push_back({feed.id, true, false, 0, {}});
+    if (feed.links != 0 || !may_send(feed)) continue;
+    const bool absent = !call_ || (feed.summoned && Clock::now() < feed.excused_until);
+    feeds.push_back({feed.id, absent, false, 0, {}});
   }
   for (Inlet& inlet : inlets_) {
     if (inlet.finished) continue;

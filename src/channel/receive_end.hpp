@@ -15,7 +15,7 @@ namespace tailrace::detail {
 /// One sender as a frame builder sees it, over all its links and restarts.
 struct FeedState {
   std::uint64_t id = 0;
-  bool absent = false;  ///< It has no link, and its supervisor is bringing it back.
+  bool absent = false;  ///< It has no link, and one is on its way.
   bool queued = false;
   std::uint64_t last_frame = 0;  ///< Of the latest message taken; 0 before the first.
   Stall stall;
@@ -50,11 +50,21 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   }
 
   void hang_up() noexcept override;
-  void peer_gone(const std::string& name, bool finished) override;
+  /// A further sender at that address.
+  void expect(const std::string& address, const std::string& name);
+  void peer_gone(const std::string& name, Fate fate) override;
+  void peer_away(const std::string& name) override;
   void expect_no_restarts() override;
 
   // For a frame builder.
 
+  /// Asks the senders that have no link for one. See receive_end_summons.cpp.
+  void summon_senders();
+  /// While they are wanted, none stays without a link.
+  void want_senders(bool wanted) {
+    senders_wanted_ = wanted;
+    if (wanted && has_dormant_) summon_senders();
+  }
   /// The senders that may still send.
   void describe_feeds(std::vector<FeedState>& feeds);
   /// Takes nothing from these feeds, given in rising order, until the next call.
@@ -90,6 +100,8 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
     bool muted = false;
     std::size_t links = 0;
     std::uint64_t last_frame = 0;
+    bool summoned = false;
+    Clock::time_point excused_until{};
   };
   struct Parcel {
     Message message;
@@ -143,6 +155,12 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
 
   void adopt(std::unique_ptr<InLink> link, const std::string& address);
   void service(std::uint64_t number);
+  std::list<Feed>::iterator find_expected(const std::string& address, const std::string& name);
+
+  void summon_all();
+  void summon(Feed& feed);
+  void summon_again();
+  void note_unlinked(Feed& feed, bool said_goodbye);
 
   InLink* only_link_ = nullptr;
   Hint streaming_;  ///< The last wait was a very short one.
@@ -156,6 +174,10 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   std::uint64_t next_number_ = 0;
   std::uint32_t senders_to_end_;
   bool no_restarts_ = false;
+  std::function<void(const std::string&)> call_;  ///< Set if links are made only when needed.
+  std::unique_ptr<Task> summoning_;               ///< Set if it also follows stalls.
+  Hint senders_wanted_;
+  Hint has_dormant_;  ///< Some sender may have neither a link nor a summons.
 
   bool unpacks_ = true;
   bool unpacks_frames_ = false;

@@ -17,6 +17,12 @@ std::shared_ptr<ReceiveEnd> ReceiveEnd::create(std::shared_ptr<NodeCore> node,
 void ReceiveEnd::listen(EndInfo info, const std::vector<std::string>& expected) {
   {
     const std::lock_guard lock(lock_);
+    call_ = info.call;
+    if (call_ && info.follows_stalls && !summoning_) {
+      summoning_ = std::make_unique<Task>(node_->host().engine, shared_from_this(),
+                                          &ReceiveEnd::summon_again);
+    }
+    has_dormant_ = summoning_ != nullptr;
     for (const std::string& name : expected) {
       feeds_.push_back(
           {.id = next_number_++, .address = info.address, .name = name, .expected = true});
@@ -29,6 +35,20 @@ void ReceiveEnd::listen(EndInfo info, const std::vector<std::string>& expected) 
   join(std::move(info), weak);
 }
 
+std::list<ReceiveEnd::Feed>::iterator ReceiveEnd::find_expected(const std::string& address,
+                                                                const std::string& name) {
+  return std::find_if(feeds_.begin(), feeds_.end(), [&](const Feed& known) {
+    return known.expected && known.name == name && known.address == address;
+  });
+}
+
+void ReceiveEnd::expect(const std::string& address, const std::string& name) {
+  const std::lock_guard lock(lock_);
+  if (find_expected(address, name) != feeds_.end()) return;
+  feeds_.push_back({.id = next_number_++, .address = address, .name = name, .expected = true});
+  has_dormant_ = summoning_ != nullptr;
+}
+
 void ReceiveEnd::adopt(std::unique_ptr<InLink> link, const std::string& address) {
   const std::lock_guard lock(lock_);
   if (closed_) return;
@@ -36,12 +56,15 @@ void ReceiveEnd::adopt(std::unique_ptr<InLink> link, const std::string& address)
   const auto task = std::make_shared<Task>(node_->host().engine, shared_from_this(),
                                            [number](ReceiveEnd& end) { end.service(number); });
   link->attach(task);
-  auto feed = std::find_if(feeds_.begin(), feeds_.end(), [&](const Feed& known) {
-    return known.expected && known.name == link->sender() && known.address == address;
-  });
+  auto feed = find_expected(address, link->sender());
   if (feed == feeds_.end()) {
-    feed = feeds_.insert(feed, {.id = number, .address = address, .name = link->sender()});
+    // Only a topology's own replicas find its door, and a new one may come before the news of it.
+    feed = feeds_.insert(
+        feed,
+        {.id = number, .address = address, .name = link->sender(), .expected = call_ != nullptr});
   }
+  feed->summoned = false;
+  feed->excused_until = {};
   feed->ended = false;
   feed->muted = false;
   feed->last_frame = 0;
@@ -52,6 +75,7 @@ void ReceiveEnd::adopt(std::unique_ptr<InLink> link, const std::string& address)
   express_ = false;
   inlets_.push_back({std::move(link), task, feed, number});
   task->schedule();
+  summon_all();
 }
 
 void ReceiveEnd::service(std::uint64_t number) {
@@ -74,7 +98,7 @@ void ReceiveEnd::hang_up() noexcept {
   bell_->ring();
 }
 
-void ReceiveEnd::peer_gone(const std::string& name, bool /*finished*/) {
+void ReceiveEnd::peer_gone(const std::string& name, Fate /*fate*/) {
   const std::lock_guard lock(lock_);
   for (Feed& feed : feeds_) feed.gone |= feed.name == name;
   bell_->ring();

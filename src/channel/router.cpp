@@ -15,30 +15,25 @@ bool same_parts(const Filter& a, const Filter& b) {
 
 }  // namespace
 
-Router::Router(Pattern pattern, std::uint32_t receivers, bool at_least_once,
-               const std::vector<std::string>& expected,
-               const std::map<std::string, Filter>& filters, SenderStats& stats)
-    : pattern_(pattern), at_least_once_(at_least_once), stats_(stats) {
-  const auto add_lane = [&](std::set<std::string> names) {
-    const auto filter = names.empty() ? filters.end() : filters.find(*names.begin());
-    lanes_.push_back(std::make_unique<Lane>(stats_, at_least_once_, std::move(names)));
-    if (filter != filters.end()) lanes_.back()->set_filter(filter->second);
-  };
-  if (pattern == Pattern::push) {
-    add_lane({expected.begin(), expected.end()});
-  } else if (!expected.empty()) {
-    for (const std::string& name : expected) add_lane({name});
-  } else {
-    for (std::uint32_t index = 0; index < receivers; ++index) add_lane({});
-  }
+Router::Router(const EndInfo& info, const std::vector<ReceiverTerms>& expected, Callees::Call call,
+               SenderStats& stats)
+    : pattern_(info.shape.pattern == Pattern::pair ? Pattern::push : info.shape.pattern),
+      at_least_once_(info.at_least_once),
+      takeover_patience_(info.takeover_patience),
+      call_(std::move(call)),
+      stats_(stats),
+      frames_(pattern_ == Pattern::by_frame ? info.shape.receivers : 1) {
+  for (const ReceiverTerms& receiver : expected) expect(receiver);
+  const std::size_t least = pattern_ == Pattern::push ? 1 : info.shape.receivers;
+  while (lanes_.size() < least) add_lane();
 }
 
 bool Router::place(Outlet& outlet) {
   const ReceiverTerms& terms = *outlet.link->terms();
   std::size_t index = pattern_ == Pattern::by_frame ? terms.index : 0;
   if (pattern_ == Pattern::publish) {
-    while (index < lanes_.size() && !lanes_[index]->expects(terms.name)) ++index;
-    if (index == lanes_.size()) lanes_.push_back(std::make_unique<Lane>(stats_, at_least_once_));
+    index = lane_expecting(terms.name).value_or(lanes_.size());
+    if (index == lanes_.size()) add_lane();
     lanes_[index]->set_filter(terms.filter);
   }
   if (index >= lanes_.size()) return false;
@@ -97,7 +92,9 @@ Offer Router::publish(Message& message, const Demand& demand) {
   portions_.clear();
   for (const auto& lane : lanes_) {
     const Demand wanted = lane->demand_of(message, demand);
-    if (wanted.slots != 0) portions_.push_back({lane.get(), wanted});
+    if (wanted.slots == 0 || lane->retired()) continue;
+    lane->callees().take_turn();  // So that all are called at once.
+    portions_.push_back({lane.get(), wanted});
   }
   // An offer may cost a drop-oldest lane its oldest, so those wait until no other can say no.
   for (const bool evicting : {false, true}) {
@@ -108,6 +105,7 @@ Offer Router::publish(Message& message, const Demand& demand) {
       if (offer != Offer::ready && lane->overflow() == Overflow::block) return offer;
     }
   }
+  copies_ += lanes_.size();
   stats_.unheard += lanes_.empty() ? 1 : 0;
   stats_.filtered += lanes_.size() - portions_.size();
   stats_.unwanted += portions_.empty() && !lanes_.empty() ? 1 : 0;
@@ -170,14 +168,29 @@ bool Router::has_room_for_small(bool arm) {
                                        : std::all_of(lanes_.begin(), lanes_.end(), has_room);
 }
 
+/// A receiver whose stream has ended could not take over from one whose host is then lost. But a
+/// builder may need the end of its stream before it can acknowledge its last, incomplete frames.
+bool Router::may_have_to_hand_over() {
+  if (!is_patient() || (lanes_.size() == 1 && lanes_[0]->callees().size() < 2)) return false;
+  bool owed = false;
+  for (const auto& lane : lanes_) {
+    if (lane->queued() != 0 || lane->has_silent_debtor()) note_progress();
+    owed = owed || lane->queued() != 0 || lane->awaits_acknowledgement();
+  }
+  return owed && Clock::now() - last_progress_ < takeover_patience_;
+}
+
 bool Router::end(bool arm) {
   bool delivered = true;
   for (const auto& lane : lanes_) {
     if (arm) lane->arm(false);
+  }
+  const bool too_soon = may_have_to_hand_over();
+  for (const auto& lane : lanes_) {
     const bool flushed = lane->flush() == Offer::ready;
     const bool taken = lane->queued() == 0;
     // A worker that had been told to stop could not take over from one that then died.
-    if (pattern_ == Pattern::push ? taken : flushed) lane->end();
+    if (!too_soon && (pattern_ == Pattern::push ? taken : flushed)) lane->end();
     delivered = delivered && taken && !lane->awaits_acknowledgement();
   }
   return delivered;

@@ -2,33 +2,24 @@
 
 // Not thread-safe: a router is part of its SendEnd, under that end's lock.
 
+#include <algorithm>
 #include <cstdint>
-#include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "channel/frame_map.hpp"
 #include "channel/lane.hpp"
-#include "link/terms.hpp"
+#include "link/rendezvous.hpp"
 
 namespace tailrace::detail {
-
-/// The most receivers of a by-frame channel.
-inline constexpr std::uint32_t frame_slots = 4096;
-
-/// Which receiver of a by-frame channel gets a frame. A hash picks a slot, and slots are dealt out
-/// in equal runs. Multiplying by the golden ratio spreads consecutive or strided ids evenly.
-constexpr std::uint32_t receiver_of(std::uint64_t frame, std::uint32_t receivers) noexcept {
-  const std::uint64_t slot = (frame * 0x9e3779b97f4a7c15U) >> 52U;
-  return static_cast<std::uint32_t>(slot * receivers / frame_slots);
-}
 
 /// A channel's pattern: which lanes there are, and which of them a message goes down.
 class Router {
  public:
-  /// `expected` names the receivers, and `filters` has theirs, where a supervisor knows them.
-  Router(Pattern pattern, std::uint32_t receivers, bool at_least_once,
-         const std::vector<std::string>& expected, const std::map<std::string, Filter>& filters,
+  /// `expected` are the receivers, where a supervisor knows them. `call` is for their Callees.
+  Router(const EndInfo& info, const std::vector<ReceiverTerms>& expected, Callees::Call call,
          SenderStats& stats);
 
   /// Gives an accepted link its lane. Returns false if it has no place here.
@@ -37,13 +28,18 @@ class Router {
   /// Nothing may be routed after this.
   void clear() noexcept {
     turned_away_.clear();
+    lost_lanes_.clear();
+    retirees_.clear();
     lanes_.clear();
   }
 
   /// On `ready` the message has gone, to all who are to have it; otherwise to none.
   Offer route(Message& message, const Demand& demand) {
     if (pattern_ == Pattern::publish) return publish(message, demand);
-    Lane& lane = lane_of(message[0].header.frame);
+    const std::uint64_t frame = message[0].header.frame;
+    if (frames_.holds(frame)) return Offer::full;
+    highest_frame_ = std::max(highest_frame_, frame);
+    Lane& lane = lane_of(frame);
     if (!lane.sieve().passes_all()) return push_filtered(lane, message, demand);
     const Offer outcome = lane.offer(message, demand);
     if (outcome == Offer::ready) lane.put(message, demand);
@@ -63,11 +59,34 @@ class Router {
 
   /// Ends the stream wherever it safely can. Returns whether all has been delivered.
   bool end(bool arm);
+  /// Whether end() may do more at a later time, though nothing else has changed.
+  bool is_patient() const noexcept { return takeover_patience_.count() != 0; }
+  /// The patience of end() starts afresh.
+  void note_progress() {
+    if (is_patient()) last_progress_ = Clock::now();
+  }
+
+  // In router_changes.cpp.
+
+  void expect(const ReceiverTerms& receiver);
+  std::optional<std::uint32_t> lane_expecting(const std::string& name) const;
+  void receiver_gone(const std::string& name, Fate fate);
+  /// Gives what was left for lost receivers to those that now have their frames.
+  void rehome();
+  /// The receiver gets nothing new, and its stream ends when it has had the rest.
+  void retire(const std::string& name);
+  /// Does what has become due, and returns when more will be.
+  Clock::time_point look(Clock::time_point now);
+  FrameMap& frames() noexcept { return frames_; }
 
   /// The link that every message simply goes down, if there is such a one.
   OutLink* only_link() const noexcept {
-    return pattern_ != Pattern::publish && lanes_.size() == 1 ? lanes_[0]->only_link() : nullptr;
+    return pattern_ != Pattern::publish && lanes_.size() == 1 && !frames_.holding()
+               ? lanes_[0]->only_link()
+               : nullptr;
   }
+  /// Publications, once for each subscriber that there was.
+  std::uint64_t copies() const noexcept { return copies_; }
   Pattern pattern() const noexcept { return pattern_; }
   const std::vector<std::unique_ptr<Lane>>& lanes() const noexcept { return lanes_; }
 
@@ -85,9 +104,18 @@ class Router {
     const Filter* filter = nullptr;  ///< Null if it takes every part.
   };
 
-  Lane& lane_of(std::uint64_t frame) const noexcept {
-    return *lanes_[receiver_of(frame, static_cast<std::uint32_t>(lanes_.size()))];
-  }
+  /// A receiver that has no slots in the tables from a frame on.
+  struct Retiree {
+    std::string name;
+    std::uint32_t lane = 0;
+    std::uint64_t from = 0;
+    std::uint64_t puts = 0;
+    Clock::time_point busy_at{};
+  };
+
+  void add_lane() { lanes_.push_back(std::make_unique<Lane>(stats_, at_least_once_, call_)); }
+  Lane& lane_of(std::uint64_t frame) const noexcept { return *lanes_[frames_.receiver(frame)]; }
+  bool may_have_to_hand_over();
   Offer publish(Message& message, const Demand& demand);
   void share_crossings(const Demand& whole);
   bool lets_pass(Lane& lane, const Demand& demand, bool arm, bool patient) const;
@@ -95,7 +123,15 @@ class Router {
 
   const Pattern pattern_;
   const bool at_least_once_;
+  const Clock::duration takeover_patience_;
+  const Callees::Call call_;
   SenderStats& stats_;
+  FrameMap frames_;
+  std::uint64_t highest_frame_ = 0;
+  std::uint64_t copies_ = 0;
+  Clock::time_point last_progress_{};
+  std::vector<std::uint32_t> lost_lanes_;
+  std::vector<Retiree> retirees_;
   std::vector<std::unique_ptr<Lane>> lanes_;
   std::vector<Carrier> carriers_;
   std::vector<Portion> portions_, turned_away_;

@@ -156,11 +156,7 @@ Result<> SendEnd::wait_until(Deadline deadline, Done done) {
 
 Result<> SendEnd::wait_for_receivers(std::size_t count, Deadline deadline) {
   return wait_until(deadline, [&]() -> std::optional<Result<>> {
-    const auto& lanes = router_.lanes();
-    if (stats_.receivers >= count &&
-        std::all_of(lanes.begin(), lanes.end(), [](auto& lane) { return lane->complete(); })) {
-      return Result<>();
-    }
+    if (stats_.receivers >= count) return Result<>();
     if (!complaints_.empty()) return next_complaint();
     return std::nullopt;
   });
@@ -168,7 +164,7 @@ Result<> SendEnd::wait_for_receivers(std::size_t count, Deadline deadline) {
 
 void SendEnd::begin_ending() {
   const std::lock_guard lock(lock_);
-  ending_ = true;
+  if (!std::exchange(ending_, true)) router_.note_progress();
   express_ = false;
   tending_->schedule();
   bell_->ring();
@@ -236,9 +232,9 @@ void SendEnd::note_stall(Stall stall, bool wake, bool caught_up) {
   for (auto& [number, served] : served_) served.outlet.link->note_stall(stall_, wake);
 }
 
-SenderStats SendEnd::counts() const {
+SenderCounts SendEnd::counts() const {
   const std::lock_guard lock(lock_);
-  return stats_;
+  return {stats_, router_.pattern() == Pattern::publish ? router_.copies() : stats_.messages};
 }
 
 SenderStats SendEnd::stats() {

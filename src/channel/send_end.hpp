@@ -12,13 +12,17 @@
 
 namespace tailrace::detail {
 
+struct SenderCounts : SenderStats {
+  std::uint64_t copies = 0;  ///< Messages, once for each receiver that was to have them.
+};
+
 class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
  public:
-  /// `expected` names the receivers, where a supervisor knows them.
+  /// `expected` are the receivers, where a supervisor knows them.
   static std::shared_ptr<SendEnd> open(std::shared_ptr<NodeCore> node, EndInfo info,
-                                       const std::vector<std::string>& expected = {});
+                                       const std::vector<ReceiverTerms>& expected = {});
   SendEnd(std::shared_ptr<NodeCore> node, const EndInfo& info,
-          const std::vector<std::string>& expected);
+          const std::vector<ReceiverTerms>& expected);
 
   /// The short way, for a message of one part to the only receiver. Returns whether it went.
   [[gnu::always_inline]] bool send_express(Message& message) {
@@ -44,7 +48,6 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
     const std::lock_guard lock(lock_);
     ++stats_.undelivered;
   }
-  /// Waits for `count` receivers, and for every expected one that has not gone.
   Result<> wait_for_receivers(std::size_t count, Deadline deadline);
   /// Refuses further messages, and has the engine end the stream as soon as it safely can.
   void begin_ending();
@@ -52,15 +55,27 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   void close() noexcept override;
   void hang_up() noexcept override;
 
-  void peer_gone(const std::string& name, bool finished) override;
+  // What only a supervisor knows. In send_end_orders.cpp.
+
+  void peer_gone(const std::string& name, Fate fate) override;
+  void peer_away(const std::string& name) override;
   void expect_no_restarts() override;
+  /// A further receiver. Of a by-frame channel, it has the next index and no slots yet.
+  void expect(const ReceiverTerms& receiver);
+  void retire_receiver(const std::string& name);
+  /// Links that receiver, if it is one of this end's.
+  void answer_summons(const std::string& name);
+  /// As FrameMap::hold(). `reached()` is called under the lock, and is above every frame sent.
+  void hold_frames(const std::function<std::uint64_t()>& reached);
+  void share_frames(const std::vector<FrameTable>& tables, std::size_t keep);
+  std::uint32_t receiver_of(std::uint64_t frame);
 
   /// Tells the receivers of a stall of the node's. Its frame is lowered to the last one sent here,
   /// unless the node has `caught_up` with it.
   void note_stall(Stall stall, bool wake, bool caught_up);
 
   /// Without `queued`, which costs a look at every link.
-  SenderStats counts() const;
+  SenderCounts counts() const;
   SenderStats stats();
 
  private:
@@ -87,6 +102,10 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   void service_locked(std::uint64_t number);
   void tend();
   bool tend_locked();
+  template <class Change>
+  void change(Change apply);
+  void look();
+  void close_idle_links(Clock::time_point now);
 
   OutLink* only_link_ = nullptr;
   std::uint64_t last_frame_ = 0;
@@ -95,6 +114,7 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   const std::string address_;
   const bool at_least_once_;
   const Compression compression_;
+  const Clock::duration idle_timeout_;
   Router router_;
   std::map<std::uint64_t, Served> served_;
   std::uint64_t next_number_ = 0;
@@ -113,6 +133,7 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   PolledStall polled_stall_{*this};
 
   std::unique_ptr<Task> tending_;
+  std::unique_ptr<Task> looking_;
   bool tending_on_bell_ = false;
 };
 

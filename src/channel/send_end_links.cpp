@@ -13,20 +13,27 @@ constexpr auto acknowledgement_interval = std::chrono::microseconds(500);
 }  // namespace
 
 SendEnd::SendEnd(std::shared_ptr<NodeCore> node, const EndInfo& info,
-                 const std::vector<std::string>& expected)
+                 const std::vector<ReceiverTerms>& expected)
     : End(std::move(node)),
       address_(info.address),
       at_least_once_(info.at_least_once),
       compression_(info.compression),
-      router_(info.shape.pattern == Pattern::pair ? Pattern::push : info.shape.pattern,
-              info.shape.receivers, at_least_once_, expected, info.filters, stats_) {}
+      idle_timeout_(info.idle_timeout),
+      router_(info, expected,
+              !info.call ? Callees::Call() : [this, call = info.call](const std::string& name) {
+                call(name);
+                looking_->schedule(Callees::patience);
+              },
+              stats_) {}
 
 std::shared_ptr<SendEnd> SendEnd::open(std::shared_ptr<NodeCore> node, EndInfo info,
-                                       const std::vector<std::string>& expected) {
+                                       const std::vector<ReceiverTerms>& expected) {
   auto end = std::make_shared<SendEnd>(std::move(node), info, expected);
   end->tending_ = std::make_unique<Task>(end->node_->host().engine, end, &SendEnd::tend);
+  end->looking_ = std::make_unique<Task>(end->node_->host().engine, end, &SendEnd::look);
   const std::weak_ptr weak = end;
   info.shape.sends = true;
+  if (info.switchboard) info.shape.receivers = 0;  // Their number may change.
   info.adopt_out = [weak](std::unique_ptr<OutLink> link) {
     if (const auto alive = weak.lock()) alive->adopt(std::move(link));
   };
@@ -62,6 +69,7 @@ void SendEnd::service_locked(std::uint64_t number) {
   express_ = false;
   if (alive && router_.place(outlet)) {
     ++stats_.receivers;
+    if (idle_timeout_.count() != 0) looking_->schedule(idle_timeout_ / 2);
   } else {
     if (outlet.lane != nullptr) {
       router_.remove(outlet);
@@ -77,23 +85,10 @@ void SendEnd::service_locked(std::uint64_t number) {
   bell_->ring();
 }
 
-void SendEnd::peer_gone(const std::string& name, bool finished) {
-  const std::lock_guard lock(lock_);
-  for (const auto& lane : router_.lanes()) lane->receiver_gone(name, finished);
-  tend_locked();
-  bell_->ring();
-}
-
-void SendEnd::expect_no_restarts() {
-  const std::lock_guard lock(lock_);
-  for (const auto& lane : router_.lanes()) lane->expect_nobody();
-  tend_locked();
-  bell_->ring();
-}
-
 /// Does what can be done without waiting. Returns whether any acknowledgement had come.
 bool SendEnd::tend_locked() {
   bool acknowledged = false;
+  router_.rehome();
   for (const auto& lane : router_.lanes()) {
     acknowledged |= at_least_once_ && lane->take_acknowledgements();
     while (lane->flush() == Offer::needs_copy) {
@@ -101,7 +96,9 @@ bool SendEnd::tend_locked() {
       tending_->schedule(std::chrono::milliseconds(5));
       break;
     }
+    lane->end_retirees();
   }
+  if (acknowledged && ending_) router_.note_progress();
   return acknowledged;
 }
 
@@ -121,7 +118,8 @@ void SendEnd::tend() {
       for (auto& [number, served] : served_) served.outlet.link->arm_for_acknowledgement();
     }
     acknowledged |= tend_locked();
-    if (ending_) router_.end(true);
+    if (ending_ && !router_.end(true) && router_.is_patient())
+      tending_->schedule(Callees::patience);
   } else if (std::exchange(tending_on_bell_, false)) {
     tending_->unwatch(bell_->descriptor());
   }

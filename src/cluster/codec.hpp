@@ -5,14 +5,14 @@
 
 #include "cluster/protocol.hpp"
 
-/// A message of the line is the JSON array [line_version, its index in the variant, its fields].
+/// The messages of a line, as in fields.hpp.
 namespace tailrace::detail {
 
 std::string encode(const Order& order);
 std::string encode(const Answer& answer);
 
-/// Each throws Error if the text is malformed or of another version.
-Order decode_order(std::string_view text);
-Answer decode_answer(std::string_view text);
+/// Each throws Error if the bytes are malformed.
+Order decode_order(std::string_view bytes);
+Answer decode_answer(std::string_view bytes);
 
 }  // namespace tailrace::detail

@@ -3,6 +3,7 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <vector>
 
 #include "os/mapping.hpp"
 
@@ -11,6 +12,14 @@ namespace tailrace::detail {
 /// A number that one thread writes and any process reads. Relaxed: it orders nothing else.
 class Counter {
  public:
+  Counter() noexcept = default;
+  Counter(const Counter& other) noexcept : value_(other.get()) {}
+  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stores what it has just loaded
+  Counter& operator=(const Counter& other) noexcept {
+    set(other.get());
+    return *this;
+  }
+
   std::uint64_t get() const noexcept { return value_.load(std::memory_order_relaxed); }
   void set(std::uint64_t value) noexcept { value_.store(value, std::memory_order_relaxed); }
   void add(std::uint64_t amount = 1) noexcept { set(get() + amount); }
@@ -61,8 +70,19 @@ struct Counters {
 
   /// Messages that an ordered merger passed on after a higher frame.
   Counter out_of_order;
+  /// One above the highest frame that it has sent, or is about to, on a by-frame channel.
+  Counter frames_reached;
+  /// How long a source has been paused, in the pauses that have ended.
+  Counter paused_ns;
+
   /// Messages that a tap wanted and did not get, by TapPlan::slot. They are never reset.
   std::array<Counter, tap_limit> tap_missed;
+
+  /// A number that changes whenever the replica gets anything done.
+  std::uint64_t progress() const noexcept;
+  /// All of them, in order, for another host.
+  std::vector<std::uint64_t> values() const;
+  void assign(const std::vector<std::uint64_t>& values) noexcept;
 };
 
 /// Counters in shared memory, all zero at first.

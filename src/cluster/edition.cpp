@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "os/frozen_memory.hpp"
+#include "os/mapping.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::detail {
@@ -86,6 +87,34 @@ Edition make_edition(std::string_view name, std::size_t size,
   const std::string label = "tailrace-persistent-" + std::string(name);
   return {std::string(name), 0, size, header,
           std::make_shared<EditionMemory>(os::create_frozen_memory(label.c_str(), size, fill))};
+}
+
+std::string flatten(const Edition& edition) {
+  const ParcelItem item = item_of(edition);
+  std::string bytes(reinterpret_cast<const char*>(&item), sizeof item);
+  if (!edition.memory || edition.size == 0) return bytes;
+  const os::Mapping pages = os::Mapping::shared(edition.memory->file, edition.size, false);
+  return bytes.append(reinterpret_cast<const char*>(pages.data()), edition.size);
+}
+
+Edition unflatten(std::string_view bytes) {
+  ParcelItem item{};
+  bytes.remove_prefix(bytes.copy(reinterpret_cast<char*>(&item), sizeof item));
+  std::optional<Edition> edition = edition_of(item);
+  if (!edition || (is_published(item.stamp) && item.size != bytes.size())) {
+    throw Error("a malformed persistent buffer came from another host");
+  }
+  if (!is_published(item.stamp)) return std::move(*edition);
+  const auto fill = [&](std::span<std::byte> room) {
+    bytes.copy(reinterpret_cast<char*>(room.data()), room.size());
+  };
+  edition->memory = make_edition(edition->name, bytes.size(), fill, {}).memory;
+  return std::move(*edition);
+}
+
+void restamp(std::string& bytes, Stamp stamp) {
+  bytes.replace(offsetof(ParcelItem, stamp), sizeof stamp, reinterpret_cast<const char*>(&stamp),
+                sizeof stamp);
 }
 
 os::Io send_parcel(const os::Fd& socket, Errand errand, std::span<const Edition> editions) {

@@ -48,6 +48,12 @@ struct Edition {
 Edition make_edition(std::string_view name, std::size_t size,
                      const std::function<void(std::span<std::byte>)>& fill, const Header& header);
 
+/// The whole of an edition, for another host; and back, which throws Error if it is malformed.
+std::string flatten(const Edition& edition);
+Edition unflatten(std::string_view bytes);
+/// Gives the flattened edition another stamp.
+void restamp(std::string& bytes, Stamp stamp);
+
 /// One connection carries an offer, or a request and its answers, or nothing: that is a knock.
 enum class Errand : std::uint8_t {
   offer,    ///< Editions to keep.

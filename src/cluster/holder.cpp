@@ -208,6 +208,28 @@ Result<std::vector<Edition>> Holder::list(Deadline deadline) {
   return editions;
 }
 
+void Holder::set_bell(std::shared_ptr<const os::Bell> bell) {
+  const Lock lock(mutex_);
+  bell_ = std::move(bell);
+}
+
+std::vector<Edition> Holder::held() {
+  const Lock lock(mutex_);
+  std::vector<Edition> editions;
+  for (const auto& [name, shelf] : shelves_) {
+    if (shelf.edition.memory || !is_published(shelf.edition.stamp))
+      editions.push_back(shelf.edition);
+  }
+  return editions;
+}
+
+void Holder::adopt(const Edition& edition) {
+  Lock lock(mutex_);
+  if (!begin_call() || edition.stamp <= stamp_held(edition.name)) return;
+  roster_.reserve(edition.name, version_of(edition.stamp));
+  static_cast<void>(announce(lock, edition));
+}
+
 void Holder::leave() noexcept {
   const Lock lock(mutex_);
   closed_ = true;

@@ -22,6 +22,7 @@
 #include <tailrace/error.hpp>
 
 #include "cluster/search.hpp"
+#include "os/events.hpp"
 
 namespace tailrace::detail {
 
@@ -63,6 +64,15 @@ class Holder {
 
   /// Answers those who have asked already, and lets go of everything. Calls then end as closed.
   void leave() noexcept;
+
+  // For a supervisor that passes editions between hosts.
+
+  /// It is rung whenever the member holds something new.
+  void set_bell(std::shared_ptr<const os::Bell> bell);
+  /// All that it holds, with the removals.
+  std::vector<Edition> held();
+  /// Publishes or removes under the edition's own stamp, unless this host has as new a one.
+  void adopt(const Edition& edition);
 
   const Roster& roster() const noexcept { return roster_; }
 
@@ -106,6 +116,7 @@ class Holder {
   const Roster roster_;
   const Holding holding_;
   std::unique_ptr<Task> task_;
+  std::shared_ptr<const os::Bell> bell_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -128,6 +128,7 @@ void Holder::shelve(Edition edition) {
   Shelf& shelf = shelves_[edition.name];
   shelf.latest->store(edition.memory ? version_of(edition.stamp) : 0, std::memory_order_relaxed);
   shelf.edition = std::move(edition);
+  if (bell_) bell_->ring();
   changed_.notify_all();
 }
 

@@ -1,5 +1,7 @@
 #include "cluster/line.hpp"
 
+#include <fmt/core.h>
+
 #include <cerrno>
 #include <span>
 
@@ -9,7 +11,7 @@
 namespace tailrace::detail {
 namespace {
 
-// A packet is one of these marks, then a piece of the message's text.
+// A packet is one of these marks, then a piece of the message's bytes.
 constexpr char more_follows = '+';
 constexpr char last_piece = '.';
 constexpr std::size_t piece_bytes = os::packet_byte_limit / 2;
@@ -17,16 +19,29 @@ constexpr std::size_t piece_bytes = os::packet_byte_limit / 2;
 /// Far above any real message: it only keeps a faulty peer from using up our memory.
 constexpr std::size_t message_byte_limit = std::size_t{256} << 20U;
 
+/// In every version, the first message starts with a bracket and the version's number.
+void check_greeting(const std::string& greeting) {
+  const std::string version =
+      greeting.empty() ? "" : greeting.substr(1, greeting.find_first_not_of("0123456789", 1) - 1);
+  if (version == std::to_string(line_version)) return;
+  throw Error(fmt::format(
+      "the device program and its supervisor come from different versions of Tailrace (line "
+      "version {} here, {} there); build both against the same one",
+      line_version, version.empty() ? "unknown" : version));
+}
+
 }  // namespace
 
-void Line::send(const Order& order, int attachment) { send_text(encode(order), attachment); }
+void Line::send(const Order& order, int attachment) { send_bytes(encode(order), attachment); }
 
-void Line::send(const Answer& answer) { send_text(encode(answer), -1); }
+void Line::send(const Answer& answer) { send_bytes(encode(answer)); }
 
-void Line::send_text(const std::string& text, int attachment) {
-  for (std::size_t at = 0; at < text.size(); at += piece_bytes) {
-    const bool last = text.size() - at <= piece_bytes;
-    outgoing_.push_back({(last ? last_piece : more_follows) + text.substr(at, piece_bytes),
+void Line::send_bytes(const std::string& bytes, int attachment) {
+  if (!std::exchange(greeted_, true))
+    outgoing_.push_back({fmt::format("{}[{}]", last_piece, line_version)});
+  for (std::size_t at = 0; at < bytes.size(); at += piece_bytes) {
+    const bool last = bytes.size() - at <= piece_bytes;
+    outgoing_.push_back({(last ? last_piece : more_follows) + bytes.substr(at, piece_bytes),
                          last ? attachment : -1});
   }
   flush();
@@ -46,7 +61,14 @@ bool Line::flush() {
   return true;
 }
 
-std::optional<std::string> Line::receive_text() {
+std::optional<std::string> Line::receive_bytes() {
+  std::optional<std::string> bytes = receive_pieces();
+  if (!bytes || std::exchange(heard_greeting_, true)) return bytes;
+  check_greeting(*bytes);
+  return receive_pieces();
+}
+
+std::optional<std::string> Line::receive_pieces() {
   os::Packet packet;
   while (!hung_up_) {
     const os::Io result = os::receive_packet(socket_, packet);
@@ -74,13 +96,13 @@ std::optional<std::string> Line::receive_text() {
 }
 
 std::optional<Order> Line::receive_order() {
-  const std::optional<std::string> text = receive_text();
+  const std::optional<std::string> text = receive_bytes();
   if (!text) return std::nullopt;
   return decode_order(*text);
 }
 
 std::optional<Answer> Line::receive_answer() {
-  const std::optional<std::string> text = receive_text();
+  const std::optional<std::string> text = receive_bytes();
   if (!text) return std::nullopt;
   return decode_answer(*text);
 }

@@ -32,6 +32,10 @@ class Line {
   /// version.
   std::optional<Order> receive_order();
   std::optional<Answer> receive_answer();
+  /// For a line whose messages are of other kinds.
+  void send_bytes(const std::string& bytes, int attachment = -1);
+  std::optional<std::string> receive_bytes();
+
   /// The descriptor that came with an order. It is kept until it is taken.
   os::Fd take_attachment() { return std::move(attachment_); }
   /// Whether a receive has met the end of the line.
@@ -43,14 +47,15 @@ class Line {
     int attachment = -1;
   };
 
-  void send_text(const std::string& text, int attachment);
-  std::optional<std::string> receive_text();
+  std::optional<std::string> receive_pieces();
 
   os::Fd socket_;
   std::deque<Piece> outgoing_;
   std::string incoming_;
   os::Fd attachment_;
   bool hung_up_ = false;
+  bool greeted_ = false;
+  bool heard_greeting_ = false;
 };
 
 }  // namespace tailrace::detail

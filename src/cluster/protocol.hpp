@@ -7,7 +7,7 @@
 //                   <-   Configured
 //   Connect         ->   opens its ports, and runs on_connect()
 //                   <-   Connected
-//   Start           ->   waits for a link to each receiver that has not gone
+//   Start           ->
 //                   <-   Running
 //                        ... data flows; then on_drain(), outputs close, on_stop() ...
 //                   <-   Finished
@@ -16,6 +16,9 @@
 // restarted device goes through the steps alone. Failed may take the place of any answer. The other
 // orders may come at any time after Configure, and are handled even while the device computes.
 // When the line hangs up before Start the device ends at once; after it, the device drains.
+//
+// A device has no link at first. Its first message to a receiver has it send a Lookup, which makes
+// that receiver open its door; see cluster/directory.hpp.
 
 #include <cstddef>
 #include <cstdint>
@@ -25,12 +28,13 @@
 #include <variant>
 #include <vector>
 
+#include "link/door.hpp"
 #include "link/terms.hpp"
 
 namespace tailrace::detail {
 
 /// A supervisor and a device program must agree on this. It covers Counters too.
-inline constexpr std::uint32_t line_version = 2;
+inline constexpr std::uint32_t line_version = 3;
 
 /// An option's value as text: "true", "12", "0.5" or a string's own characters.
 struct Setting {
@@ -38,20 +42,40 @@ struct Setting {
   bool list = false;
 };
 
-/// One end of a channel. An output port has at most one; an input port has one for each channel.
+/// "builder/0", or "store" for the first replica of a device that starts with no other.
+inline std::string replica_name(const std::string& device, std::uint32_t initial_replicas,
+                                std::uint32_t replica) {
+  return initial_replicas == 1 && replica == 0 ? device : device + "/" + std::to_string(replica);
+}
+
+/// A channel, and the replicas at its other end.
+struct ChannelPlan {
+  std::string device;
+  std::uint32_t initial_replicas = 1;
+  std::uint32_t replicas = 1;  ///< All that there have been.
+  std::size_t window = 0;
+  Overflow overflow = Overflow::block;
+  Filter filter{};
+
+  std::string name_of(std::uint32_t replica) const {
+    return replica_name(device, initial_replicas, replica);
+  }
+};
+
+/// An output port has at most one. An input port has one for each of its channels.
 struct PortPlan {
   std::string port;
   std::string address;
   Pattern pattern = Pattern::push;
   bool at_least_once = false;
-  std::size_t window = 0;               ///< Inputs only: each states its own link's credit.
-  Overflow overflow = Overflow::block;  ///< Inputs only.
-  /// The replicas at the other end, by name. For a by-frame output, in order of their index.
-  std::vector<std::string> peers;
-  Filter filter{};                          ///< Inputs only.
-  bool thinned = false;                     ///< Inputs only: it, or one upstream, has a filter.
-  std::map<std::string, Filter> filters{};  ///< Outputs only: of the peers that have one.
-  Compression compression{};                ///< Outputs only.
+  std::vector<ChannelPlan> channels{};
+  bool thinned = false;  ///< Inputs only: it, or one upstream, has a filter.
+
+  // Outputs only, as in EndInfo.
+  Compression compression{};
+  Clock::duration idle_timeout{};
+  Clock::duration takeover_patience{};
+  bool balanced = false;  ///< The supervisor is to hear of a receiver that holds it up.
 };
 
 /// A message, known by its first part.
@@ -78,6 +102,8 @@ struct Plan {
   std::map<std::string, Setting> options;  ///< Tables are flattened to "source.offset".
   std::vector<PortPlan> inputs;
   std::vector<PortPlan> outputs;
+  /// Other hosts take over when this one is lost, so the device must not outlive its supervisor.
+  bool in_cluster = false;
 };
 
 /// What one `tailrace tap` wants of a port.
@@ -98,7 +124,10 @@ struct TapPlan {
 struct Configure {
   Plan plan;
 };
-struct Connect {};
+struct Connect {
+  Reach reach{};
+  bool follows_stalls = false;  ///< It builds or orders frames, or feeds a device that does.
+};
 struct Start {
   /// What the nearest announcing devices upstream of the port "in" announced, in rising order.
   std::vector<std::uint32_t> sources;
@@ -110,7 +139,7 @@ struct Drain {};
 /// A replica at the other end of a channel has ended, and will not be started again.
 struct PeerGone {
   std::string name;
-  bool finished = false;  ///< It said Finished, so it had all that was meant for it.
+  Fate fate = Fate::finished;
 };
 /// This message keeps crashing the device. When it comes again it is acknowledged unhandled.
 struct SetAside {
@@ -122,7 +151,65 @@ struct SetTaps {
   std::vector<TapPlan> taps;
 };
 
-using Order = std::variant<Configure, Connect, Start, Drain, PeerGone, SetAside, AskUsage, SetTaps>;
+/// A source stops calling produce(), or goes on. It answers with Obeyed.
+struct Pause {
+  std::uint64_t errand = 0;
+  bool paused = false;
+};
+
+/// Answered with Obeyed, once the device's own thread has taken or refused the value.
+struct SetOption {
+  std::uint64_t errand = 0;
+  std::string key;
+  Setting setting;
+};
+
+/// A device at the other end of a channel has now had this many replicas.
+struct Resize {
+  std::string device;
+  std::uint32_t replicas = 0;
+};
+
+/// These replicas of a device downstream get nothing new, and then the end of their streams.
+struct Retire {
+  std::vector<std::string> names;
+};
+
+/// Until ShareFrames, that device gets no frame from Counters::frames_reached on. Answered with
+/// Obeyed.
+struct HoldFrames {
+  std::uint64_t errand = 0;
+  std::string device;
+};
+
+/// As FrameMap::share().
+struct ShareFrames {
+  std::string device;
+  std::vector<FrameTable> tables;
+  std::uint32_t keep = 0;
+};
+
+/// Somebody wants to call. Answered with DoorOpened.
+struct OpenDoor {};
+
+struct Found {
+  std::string name;
+  Door door;
+};
+
+/// A peer that was looked up or summoned is being restarted.
+struct Away {
+  std::string name;
+};
+
+/// That receiver needs a link, though there may be nothing to send it.
+struct Summoned {
+  std::string name;
+};
+
+using Order = std::variant<Configure, Connect, Start, Drain, PeerGone, SetAside, AskUsage, SetTaps,
+                           Pause, SetOption, Resize, Retire, HoldFrames, ShareFrames, OpenDoor,
+                           Found, Away, Summoned>;
 
 // Answers.
 
@@ -159,6 +246,32 @@ struct Warning {
   std::string text;
 };
 
-using Answer = std::variant<Configured, Connected, Running, Finished, Failed, Usage, Warning>;
+struct Obeyed {
+  std::uint64_t errand = 0;
+  std::string refusal{};
+};
+
+/// One receiver of a by-frame channel has kept the device waiting for most of a while.
+struct HeldUp {
+  std::string device;
+  std::uint32_t replica = 0;
+};
+
+struct DoorOpened {
+  Door door;
+};
+
+/// Answered with Found, sooner or later.
+struct Lookup {
+  std::string name;
+  std::uint64_t stale = 0;  ///< The id of a door that has missed a call.
+};
+
+struct Summon {
+  std::vector<std::string> senders;
+};
+
+using Answer = std::variant<Configured, Connected, Running, Finished, Failed, Usage, Warning,
+                            Obeyed, HeldUp, DoorOpened, Lookup, Summon>;
 
 }  // namespace tailrace::detail

@@ -56,7 +56,7 @@ class DeviceContext {
   /// Throws Error unless called from a constructor.
   Declaration& declaring(std::string_view call);
 
-  const Plan plan;
+  Plan plan;  ///< Only its options ever change.
   Declaration declared;
   Session* connected = nullptr;
 };

@@ -54,6 +54,10 @@ Device::Device() : context_(&detail::DeviceContext::being_made()) {}
 
 void Device::on_message(Message message) { send(std::move(message)); }
 
+void Device::on_option(const std::string& key) {
+  reject_option(key, "the device cannot change it while it runs");
+}
+
 bool Device::has_option(std::string_view key) {
   std::vector<std::string>& asked = context_->declared.keys;
   if (std::find(asked.begin(), asked.end(), key) == asked.end()) asked.emplace_back(key);

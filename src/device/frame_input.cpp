@@ -33,6 +33,7 @@ Result<> FrameInput::step(Message& frame, bool arm) {
     if (const Clock::time_point now = Clock::now(); now >= next_check_) check(now);
   }
   if (!assembler_.has_output()) {
+    end_.want_senders(!assembler_.empty());
     steer();
     Message message;
     std::uint64_t feed = 0;
@@ -54,10 +55,14 @@ Result<> FrameInput::step(Message& frame, bool arm) {
 }
 
 void FrameInput::add(Message message, std::uint64_t feed) {
+  // A lost builder's frames come again from each sender, behind whatever that one had queued.
+  constexpr int timeouts_for_a_straggler = 4;
+  const int timeouts =
+      may_inherit_ && suppliers_.note_straggler(message) ? timeouts_for_a_straggler : 1;
   suppliers_.note(feed, message);
   assembler_.add(std::move(message), may_repeat_, [&](std::uint64_t frame) {
     const Clock::time_point now = Clock::now();
-    timers_.emplace(now + timeout_, frame);
+    timers_.emplace(now + timeouts * timeout_, frame);
     if (next_check_ == Clock::time_point::max()) next_check_ = now;
   });
   while (!timers_.empty() && !assembler_.is_open(timers_.top().second)) timers_.pop();

@@ -29,6 +29,8 @@ class FrameInput {
     return muting_ || (!assembler_.empty() && assembler_.held_bytes() >= read_ahead_);
   }
 
+  /// It may be given the frames of a builder whose host is lost.
+  void expect_to_inherit() noexcept { may_inherit_ = true; }
   ReceiveEnd& end() const noexcept { return end_; }
   const Assembler& assembler() const noexcept { return assembler_; }
 
@@ -49,6 +51,7 @@ class FrameInput {
   Suppliers suppliers_;
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
   Clock::time_point next_check_ = Clock::time_point::max();
+  bool may_inherit_ = false;
   bool muting_ = false;
   bool lacks_room_ = false;
   std::vector<std::uint32_t> awaited_;

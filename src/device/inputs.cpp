@@ -7,25 +7,22 @@
 
 namespace tailrace::detail {
 
-Inputs::Inputs(const std::shared_ptr<NodeCore>& node, const Plan& plan, const Declaration& declared,
+Inputs::Inputs(const std::shared_ptr<NodeCore>& node, Neighbours& neighbours,
+               const StandingOrders& orders, const Plan& plan, const Declaration& declared,
                Counters& counters)
-    : node_(*node), plan_(plan), declared_(declared), counters_(counters), spinner_(node->spin()) {
+    : node_(*node),
+      orders_(orders),
+      plan_(plan),
+      declared_(declared),
+      counters_(counters),
+      spinner_(node->spin()) {
   for (const Declaration::Input& input : declared.inputs) {
     Port port;
     port.declared = &input;
     for (const PortPlan& channel : plan.inputs) {
       if (channel.port != input.port) continue;
       if (!port.end) port.end = ReceiveEnd::create(node, 0);
-      ChannelShape shape{channel.pattern};
-      if (channel.pattern == Pattern::by_frame)
-        shape = {channel.pattern, plan.replicas, plan.replica};
-      port.end->listen({.address = channel.address,
-                        .shape = shape,
-                        .window = channel.window,
-                        .overflow = channel.overflow,
-                        .follows_stalls = true,
-                        .filter = channel.filter},
-                       channel.peers);
+      neighbours.listen(port.end, channel);
       thinned_ |= channel.thinned;
       port.repeated = port.repeated && channel.at_least_once;
     }
@@ -33,6 +30,7 @@ Inputs::Inputs(const std::shared_ptr<NodeCore>& node, const Plan& plan, const De
     events_.watch(port.end->bell().descriptor());
     ports_.push_back(std::move(port));
   }
+  events_.watch(orders.bell().descriptor());
 }
 
 void Inputs::start(const Start& order) {
@@ -49,6 +47,7 @@ void Inputs::start(const Start& order) {
   if (options.sources.empty()) options.sources = {0};
   port.frames = std::make_unique<FrameInput>(ChannelAccess::wrap(port.end), std::move(options),
                                              plan_.may_see_repeats);
+  if (plan_.in_cluster) port.frames->expect_to_inherit();
 }
 
 void Inputs::wake_for(const std::shared_ptr<ReceiveEnd>& end) {
@@ -135,7 +134,8 @@ Inputs::Look Inputs::wait(Arrival& arrival) {
   const auto attempt = [&](bool arm) {
     found = look(arrival, arm);
     const auto is_ready = [&](const auto& end) { return end->ready(arm); };
-    if (found == Look::nothing && std::ranges::any_of(others_, is_ready)) found = Look::busy;
+    if (found == Look::nothing && (orders_.has_chores() || std::ranges::any_of(others_, is_ready)))
+      found = Look::busy;
     return found != Look::nothing;
   };
   node_.collect_returns();

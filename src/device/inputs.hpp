@@ -7,7 +7,9 @@
 #include "cluster/counters.hpp"
 #include "device/declaration.hpp"
 #include "device/frame_input.hpp"
+#include "device/neighbours.hpp"
 #include "device/ordered_input.hpp"
+#include "device/orders.hpp"
 
 namespace tailrace::detail {
 
@@ -20,7 +22,8 @@ class Inputs {
   };
   enum class Look : std::uint8_t { arrived, busy, nothing, ended };
 
-  Inputs(const std::shared_ptr<NodeCore>& node, const Plan& plan, const Declaration& declared,
+  Inputs(const std::shared_ptr<NodeCore>& node, Neighbours& neighbours,
+         const StandingOrders& orders, const Plan& plan, const Declaration& declared,
          Counters& counters);
 
   /// Puts the frame builder or the ordered merge, if there is one, on its port.
@@ -34,7 +37,7 @@ class Inputs {
   Look look(Arrival& arrival, bool arm);
   /// The last arrival is no longer this device's to lose.
   void done();
-  /// Waits for anything but `nothing`.
+  /// Waits for anything but `nothing`. A chore among the orders is `busy`.
   Look wait(Arrival& arrival);
 
   /// The lowest frame that may still be held up on its way here. For the node's Stalls, which may
@@ -63,6 +66,7 @@ class Inputs {
   bool upstream_stalled();
 
   NodeCore& node_;
+  const StandingOrders& orders_;
   const Plan& plan_;
   const Declaration& declared_;
   Counters& counters_;

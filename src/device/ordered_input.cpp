@@ -15,6 +15,7 @@ OrderedInput::OrderedInput(ReceiveEnd& end, std::chrono::nanoseconds timeout, bo
 Result<> OrderedInput::step(Message& message, bool arm) {
   const auto is_due = [&] { return !held_.empty() && held_.begin()->first <= reached_; };
   if (!is_due()) {
+    end_.want_senders(!held_.empty());
     steer();
     Message next;
     std::uint64_t feed = 0;

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "channel/end.hpp"
+#include "device/neighbours.hpp"
 #include "device/taps.hpp"
 
 namespace tailrace::detail {
@@ -14,16 +15,33 @@ StandingOrders::StandingOrders(const std::shared_ptr<Engine>& engine, os::Fd lin
                            [this] { lose_supervisor(); }, [this] { check_progress(); }});
 }
 
-void StandingOrders::apply_to(const std::shared_ptr<NodeCore>& node) {
+void StandingOrders::apply_to(const std::shared_ptr<NodeCore>& node, Neighbours& neighbours,
+                              Taps& taps) {
   const std::lock_guard lock(mutex_);
   node_ = node;
+  neighbours_ = &neighbours;
+  taps_ = &taps;
+  for (const Order& order : std::exchange(missed_, {})) neighbours.obey(order, true);
   tell_ports();
+  tell_taps();
 }
 
-void StandingOrders::apply_to(Taps* taps) {
+void StandingOrders::withdraw() {
   const std::lock_guard lock(mutex_);
-  taps_ = taps;
-  tell_taps();
+  neighbours_ = nullptr;
+  taps_ = nullptr;
+}
+
+std::vector<Order> StandingOrders::take_chores() {
+  const std::lock_guard lock(mutex_);
+  has_chores_ = false;
+  return std::exchange(chores_, {});
+}
+
+void StandingOrders::add_chore(const Order& order) {
+  chores_.push_back(order);
+  has_chores_ = true;
+  bell_.ring();
 }
 
 void StandingOrders::give_up_at_drain(const std::shared_ptr<End>& end) {
@@ -48,11 +66,10 @@ void StandingOrders::obey(const Order& order) {
   const std::lock_guard lock(mutex_);
   if (std::holds_alternative<Drain>(order)) {
     draining_ = true;
-    bell_.ring();
+    add_chore(order);
     tell_ports();
-  } else if (const auto* gone = std::get_if<PeerGone>(&order)) {
-    gone_.push_back(*gone);
-    tell_ports();
+  } else if (std::holds_alternative<Pause>(order) || std::holds_alternative<SetOption>(order)) {
+    add_chore(order);
   } else if (const auto* aside = std::get_if<SetAside>(&order)) {
     set_aside_.insert(aside->message);
     any_set_aside_ = true;
@@ -63,10 +80,15 @@ void StandingOrders::obey(const Order& order) {
     const auto node = node_.lock();
     const NodeStats stats = node ? node->stats() : NodeStats{};
     tether_->send(Usage{stats.bytes_allocated + stats.bytes_borrowed, stats.bytes_lent});
+  } else {
+    neighbours_ != nullptr ? neighbours_->obey(order, false) : missed_.push_back(order);
+    if (const auto* hold = std::get_if<HoldFrames>(&order)) tether_->send(Obeyed{hold->errand});
   }
 }
 
 void StandingOrders::lose_supervisor() {
+  // Its frames are about to go to others, and it would pass on its parts of them as incomplete.
+  if (fenced_) std::_Exit(1);
   obey(SetTaps{});
   obey(Drain{});
   const std::lock_guard lock(mutex_);
@@ -90,10 +112,8 @@ void StandingOrders::tell_ports() {
   const auto node = node_.lock();
   if (!node) return;
   for (const auto& end : node->ends()) {
-    for (const PeerGone& peer : gone_) end->peer_gone(peer.name, peer.finished);
     if (orphaned_) end->expect_no_restarts();
   }
-  gone_.clear();
   if (!draining_) return;
   for (const auto& weak : std::exchange(unsupervised_, {})) {
     if (const auto end = weak.lock()) end->expect_no_restarts();

@@ -13,6 +13,7 @@
 
 namespace tailrace::detail {
 
+class Neighbours;
 class Taps;
 
 class StandingOrders {
@@ -23,25 +24,33 @@ class StandingOrders {
   ~StandingOrders() { tether_->stop(); }
 
   Tether& tether() const noexcept { return *tether_; }
+  const std::shared_ptr<Tether>& shared_tether() const noexcept { return tether_; }
 
-  /// The node's ports are all open: they are told of earlier orders, and of later ones.
-  void apply_to(const std::shared_ptr<NodeCore>& node);
-  /// Likewise for the taps, until it is called with null.
-  void apply_to(Taps* taps);
+  /// The node's ports are all open: they are told of earlier orders, and of later ones until
+  /// withdraw().
+  void apply_to(const std::shared_ptr<NodeCore>& node, Neighbours& neighbours, Taps& taps);
+  void withdraw();
   /// For an end whose peers the supervisor does not know, and so never reports as gone: from the
   /// drain on, it waits for none that is absent.
   void give_up_at_drain(const std::shared_ptr<End>& end);
   /// Without its supervisor, the process exits once these counters have stood still for long.
   void exit_if_stuck(std::shared_ptr<const CounterPage> page);
+  /// Without its supervisor, the process exits at once.
+  void exit_if_orphaned() noexcept { fenced_ = true; }
 
   /// Relaxed: the bell orders it for a sleeper, and others only need to see it soon.
   bool draining() const noexcept { return draining_.load(std::memory_order_relaxed); }
-  /// Rung when draining begins.
+  /// Whether there is an order for the device's own thread, or draining has begun, since the last
+  /// take_chores(). Relaxed, as above.
+  bool has_chores() const noexcept { return has_chores_.load(std::memory_order_relaxed); }
+  std::vector<Order> take_chores();
+  /// Rung for each of those.
   const os::Bell& bell() const noexcept { return bell_; }
   bool is_set_aside(const MessageId& message);
 
  private:
   void obey(const Order& order);
+  void add_chore(const Order& order);
   void lose_supervisor();
   void check_progress();
   void tell_ports();
@@ -49,11 +58,15 @@ class StandingOrders {
 
   const os::Bell bell_;
   std::atomic<bool> draining_{false};
+  std::atomic<bool> has_chores_{false};
   std::atomic<bool> any_set_aside_{false};
+  std::atomic<bool> fenced_{false};
 
   std::mutex mutex_;
   std::weak_ptr<NodeCore> node_;
-  std::vector<PeerGone> gone_;                    ///< Not yet told to the ports.
+  Neighbours* neighbours_ = nullptr;
+  std::vector<Order> missed_;  ///< For the neighbours, before there were any.
+  std::vector<Order> chores_;
   std::vector<std::weak_ptr<End>> unsupervised_;  ///< Not yet told of a drain.
   Taps* taps_ = nullptr;
   std::vector<TapPlan> wanted_taps_;

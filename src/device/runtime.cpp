@@ -58,8 +58,7 @@ class Life {
   }
 
   void connect() {
-    await<Connect>();
-    session_.emplace(*context_, orders_, engine_, page_->counters());
+    session_.emplace(*context_, await<Connect>(), orders_, engine_, page_->counters());
     device_->on_connect();
     os::kill_point("device.connected");
     const auto& sources = context_->declared.sources;

@@ -20,7 +20,7 @@ NodeOptions node_options(const Plan& plan) {
 
 }  // namespace
 
-Session::Session(DeviceContext& context, StandingOrders& orders,
+Session::Session(DeviceContext& context, const Connect& order, StandingOrders& orders,
                  const std::shared_ptr<Engine>& engine, Counters& counters)
     : context_(context),
       orders_(orders),
@@ -28,7 +28,8 @@ Session::Session(DeviceContext& context, StandingOrders& orders,
       resume_frame_(counters.resume_frame.get()),
       resume_point_(std::make_shared<ResumePoint>(counters)),
       node_(std::make_shared<NodeCore>(node_options(context.plan), engine, Holding::on_demand)),
-      inputs_(node_, context.plan, context.declared, counters),
+      neighbours_(node_, context.plan, order, orders.shared_tether(), counters),
+      inputs_(node_, neighbours_, orders, context.plan, context.declared, counters),
       outputs_(context.declared.outputs.size()),
       opened_inputs_(inputs_, orders, counters),
       opened_outputs_(outputs_.size(), orders, counters),
@@ -40,22 +41,12 @@ Session::Session(DeviceContext& context, StandingOrders& orders,
   }
   for (const PortPlan& channel : context.plan.outputs) {
     const auto& ports = context.declared.outputs;
-    ChannelShape shape{channel.pattern};
-    if (channel.pattern == Pattern::by_frame) {
-      shape.receivers = static_cast<std::uint32_t>(channel.peers.size());
-    }
     Outlet& outlet =
         outputs_.at(std::find(ports.begin(), ports.end(), channel.port) - ports.begin());
     outlet.at_least_once = channel.at_least_once;
-    if (channel.pattern == Pattern::publish) outlet.copies = channel.peers.size();
-    outlet.end = SendEnd::open(node_,
-                               {.address = channel.address,
-                                .shape = shape,
-                                .at_least_once = channel.at_least_once,
-                                .window = SenderOptions{}.window,
-                                .compression = channel.compression,
-                                .filters = channel.filters},
-                               channel.peers);
+    outlet.by_frame = channel.pattern == Pattern::by_frame;
+    outlet.plan = &channel;
+    outlet.end = neighbours_.open(channel);
   }
   if (context.plan.restarted) {
     restarting_.emplace(node_->stalls(), false).before_sleep();
@@ -63,13 +54,12 @@ Session::Session(DeviceContext& context, StandingOrders& orders,
   }
   if (!inputs_.empty()) node_->stalls().set_upstream([this] { return inputs_.lowest_held_up(); });
   drain_events_.watch(orders_.bell().descriptor());
-  orders_.apply_to(node_);
-  orders_.apply_to(&taps_);
+  orders_.apply_to(node_, neighbours_, taps_);
   context_.connected = this;
 }
 
 Session::~Session() {
-  orders_.apply_to(nullptr);
+  orders_.withdraw();
   abort();
   node_->stalls().set_upstream({});
   context_.connected = nullptr;
@@ -80,30 +70,28 @@ void Session::start(const Start& order) {
     counters_.first_start_ns.set(nanoseconds_since(Clock::time_point{}));
   }
   inputs_.start(order);
-  for (const Outlet& outlet : outputs_) {
-    // A restarted device goes on at once: a push channel needs only one of its receivers.
-    if (outlet.end && !context_.plan.restarted) {
-      outlet.end->wait_for_receivers(0, Deadline::never()).value();
-    }
-  }
+  if (context_.plan.in_cluster && !context_.plan.heap) orders_.exit_if_orphaned();
   started_ = true;
 }
 
 void Session::run(Device& device) {
   bool produces = context_.declared.produces;
   for (Inputs::Arrival arrival;;) {
-    if (produces) {
+    if (orders_.has_chores()) do_chores(device);
+    if (produces && !pause_) {
       producing_ = true;
       produces = !draining() && device.produce();
       producing_ = false;
     }
     restarting_.reset();
-    const bool served = opened_inputs_.serve();
-    if (produces && inputs_.empty()) continue;
+    const bool busy = opened_inputs_.serve() || (produces && !pause_);
+    if (produces && !pause_ && inputs_.empty()) continue;
+
     Inputs::Look found = inputs_.look(arrival, false);
-    if (found == Inputs::Look::nothing && !produces && !served) found = inputs_.wait(arrival);
+    if (found == Inputs::Look::nothing && !busy) found = inputs_.wait(arrival);
     if (found == Inputs::Look::arrived) handle(arrival);
     if (found == Inputs::Look::ended && !produces) return opened_inputs_.finish();
+    if (found == Inputs::Look::ended && !busy) wait_for_chores();
   }
 }
 
@@ -162,26 +150,36 @@ void Session::send(std::size_t port, Message& message) {
   Outlet& outlet = outputs_[port];
   if (!outlet.end) return counters_.unconnected.add();
   cover(message, outlet);
-  if (outlet.end->send_express(message)) return count(outlet);
-  Result<> sent = outlet.end->send(message, Deadline::immediate());
-  if (sent.status() == Status::would_block) {
-    const Blocked blocked(counters_);
-    sent = outlet.end->send(message, Deadline::never());
+  if (const std::uint64_t frame = message[0].header.frame;
+      outlet.by_frame && frame >= counters_.frames_reached.get()) {
+    counters_.frames_reached.set(std::max(frame, frame + 1));
   }
-  sent.value();
+  if (outlet.end->send_express(message)) return count(outlet);
+  const Result<> sent = outlet.end->send(message, Deadline::immediate());
+  sent.status() == Status::would_block ? wait_to_send(outlet, message) : sent.value();
   count(outlet);
 }
 
+void Session::wait_to_send(Outlet& outlet, Message& message) {
+  const Blocked blocked(counters_);
+  const std::uint64_t frame = message[0].header.frame;
+  outlet.end->send(message, Deadline::never()).value();
+  if (!outlet.plan->balanced) return;
+  if (const auto slow =
+          outlet.hold_ups.add(outlet.end->receiver_of(frame), blocked.start(), Clock::now())) {
+    orders_.tether().send(HeldUp{outlet.plan->channels.at(0).device, *slow});
+  }
+}
+
 void Session::count(Outlet& outlet) {
-  const SenderStats now = outlet.end->counts();
-  const SenderStats before = std::exchange(outlet.counted, now);
+  const SenderCounts now = outlet.end->counts();
+  const SenderCounts before = std::exchange(outlet.counted, now);
   counters_.messages_out.add(now.messages - before.messages);
   counters_.bytes_out.add(now.bytes - before.bytes);
   counters_.dropped.add(now.dropped - before.dropped);
   counters_.lost.add(now.undelivered - before.undelivered);
-  const auto entrusted = [&](const SenderStats& stats) {
-    return stats.messages * outlet.copies - stats.dropped - stats.undelivered - stats.unheard -
-           stats.filtered;
+  const auto entrusted = [&](const SenderCounts& stats) {
+    return stats.copies - stats.dropped - stats.undelivered - stats.unheard - stats.filtered;
   };
   if (!outlet.at_least_once) counters_.entrusted.add(entrusted(now) - entrusted(before));
   count_copies();
@@ -225,6 +223,7 @@ bool Session::wait_until(Deadline time) {
 
 void Session::finish() {
   finished_ = true;
+  set_paused(false);
   restarting_.reset();
   const Blocked blocked(counters_);
   opened_inputs_.hang_up();
@@ -246,6 +245,7 @@ void Session::abort() noexcept {
   inputs_.close();
   opened_inputs_.hang_up();
   node_->close(false);
+  neighbours_.close();
   opened_outputs_.hang_up();
   for (Outlet& outlet : outputs_) {
     // What an at-least-once channel still held will come again from upstream.

@@ -4,6 +4,7 @@
 // alone.
 
 #include "channel/send_end.hpp"
+#include "device/hold_ups.hpp"
 #include "device/inputs.hpp"
 #include "device/opened_inputs.hpp"
 #include "device/opened_outputs.hpp"
@@ -15,13 +16,12 @@ namespace tailrace::detail {
 
 class Session {
  public:
-  Session(DeviceContext& context, StandingOrders& orders, const std::shared_ptr<Engine>& engine,
-          Counters& counters);
+  Session(DeviceContext& context, const Connect& order, StandingOrders& orders,
+          const std::shared_ptr<Engine>& engine, Counters& counters);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
 
-  /// Waits for the receivers.
   void start(const Start& order);
   /// Until the device has nothing more to produce, and its inputs have ended.
   void run(Device& device);
@@ -50,18 +50,27 @@ class Session {
  private:
   struct Outlet {
     std::shared_ptr<SendEnd> end;
+    const PortPlan* plan = nullptr;
     bool at_least_once = false;
-    std::uint64_t copies = 1;  ///< How many receivers get each message.
-    SenderStats counted;
+    bool by_frame = false;
+    SenderCounts counted;
+    HoldUps hold_ups;
   };
 
   void handle(Inputs::Arrival& arrival);
+  void wait_to_send(Outlet& outlet, Message& message);
   void cover(Message& message, const Outlet& outlet);
   void count(Outlet& outlet);
   void count_copies();
   void note_produced(std::uint64_t frame);
   /// A drain must not stop a restarted source before it has made up for its crash.
   bool draining() const noexcept { return orders_.draining() && !owed_through_; }
+
+  // In session_chores.cpp.
+  void do_chores(Device& device);
+  void set_paused(bool paused);
+  std::string set_option(Device& device, const SetOption& order);
+  void wait_for_chores();
 
   DeviceContext& context_;
   StandingOrders& orders_;
@@ -70,6 +79,7 @@ class Session {
   const std::shared_ptr<ResumePoint> resume_point_;
   const std::shared_ptr<NodeCore> node_;
   Node handle_ = ChannelAccess::wrap(node_);
+  Neighbours neighbours_;
   Inputs inputs_;
   std::vector<Outlet> outputs_;
   OpenedInputs opened_inputs_;
@@ -83,6 +93,8 @@ class Session {
   std::uint64_t owed_messages_;
   /// A restarted device is not free to send until it has found its place again.
   std::optional<StallNotice> restarting_;
+  std::optional<StallNotice> pause_;
+  Clock::time_point paused_at_{};
   std::uint64_t copied_counted_ = 0;
   bool started_ = false;
   bool producing_ = false;

@@ -4,6 +4,14 @@
 
 namespace tailrace::detail {
 
+bool Suppliers::note_straggler(const Message& message) {
+  const Header& header = message[0].header;
+  const auto source = sources_.find(header.source);
+  if (source == sources_.end() || header.frame >= source->second.highest_frame) return false;
+  straggler_ = header.frame;
+  return true;
+}
+
 void Suppliers::note(std::uint64_t feed, const Message& message) {
   // Corrupt ids must not fill memory. An unknown source only makes the builder more patient.
   constexpr std::size_t most_sources = 1U << 20U;
@@ -36,7 +44,7 @@ void Suppliers::observe(ReceiveEnd& end, Clock::time_point now) {
 void Suppliers::find_helpful(std::uint64_t frame, const std::vector<std::uint32_t>& awaited) {
   helpful_.clear();
   for (const FeedState& feed : feeds_) {
-    if (feed.absent || feed.last_frame <= frame) helpful_.push_back(feed.id);
+    if (feed.absent || feed.last_frame <= frame || straggler_ >= frame) helpful_.push_back(feed.id);
   }
   const bool all_ahead = helpful_.empty();
   // A link that merges several sources can be ahead while one of them is still behind.

@@ -22,6 +22,9 @@ class Suppliers {
     std::optional<Clock::time_point> starving_since{};
   };
 
+  /// Whether the message goes back to an earlier frame of its source. If so, until the next such,
+  /// every feed counts as able to help the frames up to that one.
+  bool note_straggler(const Message& message);
   void note(std::uint64_t feed, const Message& message);
   /// Takes a fresh look at the senders.
   void observe(ReceiveEnd& end, Clock::time_point now);
@@ -52,6 +55,7 @@ class Suppliers {
   std::vector<FeedState> feeds_;
   std::map<std::uint64_t, History> histories_;
   std::vector<std::uint64_t> helpful_, unhelpful_;
+  std::optional<std::uint64_t> straggler_;
 };
 
 }  // namespace tailrace::detail

@@ -24,6 +24,8 @@ class Blocked {
     counters_.handling.set(handling_);
   }
 
+  Clock::time_point start() const noexcept { return start_; }
+
  private:
   Counters& counters_;
   const std::uint64_t handling_;

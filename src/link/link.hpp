@@ -84,6 +84,9 @@ class OutLink {
   /// Why the link was refused or broken off; empty for a plain hang-up.
   virtual std::string fault() const = 0;
 
+  /// Whether the receiver, or the network on the way, has missed its heartbeats.
+  virtual bool silent() { return false; }
+
   virtual bool has_room(const Demand& demand) = 0;
   /// Does whatever could fail. After `ready`, put() takes that message.
   /// `demand` may be for only some of the parts, and put() is then given just those.

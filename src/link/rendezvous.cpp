@@ -7,6 +7,7 @@
 #include "link/inproc/registry.hpp"
 #include "link/local/listener.hpp"
 #include "link/net/network.hpp"
+#include "link/switchboard.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::detail {
@@ -34,6 +35,8 @@ std::string ChannelShape::crowding(const std::vector<ChannelShape>& others) cons
 }
 
 std::shared_ptr<Rendezvous> meet(const LinkHost& host, EndInfo end) {
+  if (const auto board = std::move(end.switchboard)) return board->enrol(std::move(end));
+
   constexpr std::size_t name_limit = 130;
   const std::string address = end.address;
   const std::size_t divide = address.find("://");

@@ -18,6 +18,7 @@ class BlockOwner;
 class Ledger;
 class Network;
 class Pool;
+class Switchboard;
 
 /// What all of a node's links share.
 struct LinkHost {
@@ -64,9 +65,20 @@ struct EndInfo {
 
   Filter filter{};            ///< A subscriber's, for its terms.
   Compression compression{};  ///< A sender's. Links know nothing of it.
-  /// A supervised sender's: its receivers' filters by name, known before any link.
-  std::map<std::string, Filter> filters{};
-  std::string name{};  ///< What peers call this end, if not by its node's name.
+  std::string name{};         ///< What peers call this end, if not by its node's name.
+
+  // For an end of a topology, whose links are made only when they are needed.
+
+  /// Takes the place of the address's scheme.
+  std::shared_ptr<Switchboard> switchboard{};
+  /// The end needs a link with that peer. It is called under the end's lock.
+  std::function<void(const std::string& peer)> call{};
+  /// A sender closes a link that has been idle for this long, unless it is 0.
+  Clock::duration idle_timeout{};
+  /// A sender keeps all its streams open until none has anything to hand over to another, or until
+  /// none has been silent, or had anything acknowledged, for this long. With 0 it ends each as soon
+  /// as it can.
+  Clock::duration takeover_patience{};
 };
 
 /// An end can be found, and is given links, until it leaves.

@@ -114,6 +114,14 @@ InetAddress InetAddress::of_socket(int socket) {
   return address;
 }
 
+InetAddress InetAddress::of_peer(int socket) {
+  InetAddress address;
+  if (::getpeername(socket, reinterpret_cast<sockaddr*>(&address.storage), &address.size) != 0) {
+    fail("cannot find a peer's address");
+  }
+  return address;
+}
+
 bool InetAddress::loopback() const noexcept { return is_loopback(octets_of(get())); }
 
 std::string InetAddress::place() const {
@@ -123,6 +131,14 @@ std::string InetAddress::place() const {
                 NI_NUMERICHOST | NI_NUMERICSERV);
   return storage.ss_family == AF_INET6 ? fmt::format("[{}]:{}", host.data(), port.data())
                                        : fmt::format("{}:{}", host.data(), port.data());
+}
+
+std::string InetAddress::host() const {
+  constexpr std::string_view mapped = "[::ffff:";
+  const std::string whole = place();
+  const std::string text = whole.substr(0, whole.rfind(':'));
+  return text.starts_with(mapped) ? text.substr(mapped.size(), text.size() - mapped.size() - 1)
+                                  : text;
 }
 
 std::vector<RailPlace> resolve_place(const std::string& text) {
@@ -163,8 +179,7 @@ std::vector<std::string> own_addresses(const std::string& interface) {
     InetAddress address;
     address.size = octets.size() == 4 ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
     std::memcpy(&address.storage, one->ifa_addr, address.size);
-    const std::string place = address.place();
-    found.push_back(place.substr(0, place.rfind(':')));
+    found.push_back(address.host());
   }
   std::stable_partition(found.begin(), found.end(), [](const auto& one) { return one[0] != '['; });
   return found;
@@ -176,8 +191,7 @@ std::string source_towards(const std::string& place) {
       Fd::open([&] { return ::socket(far.storage.ss_family, SOCK_DGRAM | SOCK_CLOEXEC, 0); });
   if (!probe || ::connect(probe.get(), far.get(), far.size) != 0)
     fail("cannot find a route to " + place);
-  const std::string near = InetAddress::of_socket(probe.get()).place();
-  return near.substr(0, near.rfind(':')) + ":0";
+  return InetAddress::of_socket(probe.get()).host() + ":0";
 }
 
 }  // namespace tailrace::os

@@ -12,10 +12,13 @@ namespace tailrace::os {
 struct InetAddress {
   /// Throws Error unless the place is numeric.
   static InetAddress parse(const std::string& place);
-  /// The near end of a socket.
+  /// The near end of a socket, and the far one.
   static InetAddress of_socket(int socket);
+  static InetAddress of_peer(int socket);
 
   std::string place() const;
+  /// The place without its port. An IPv4 address is spelt as one, even on an IPv6 socket.
+  std::string host() const;
   bool loopback() const noexcept;
   const sockaddr* get() const noexcept { return reinterpret_cast<const sockaddr*>(&storage); }
 

@@ -23,11 +23,16 @@
 namespace tailrace::os {
 namespace {
 
-std::vector<std::string> environment_with(const char* variable, int value) {
+std::vector<std::string> environment_with(const char* variable, int value,
+                                          std::vector<std::string> hidden) {
   const std::string prefix = fmt::format("{}=", variable);
   std::vector<std::string> entries{prefix + std::to_string(value)};
+  hidden.push_back(prefix);
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!std::string_view(*entry).starts_with(prefix)) entries.emplace_back(*entry);
+    const auto hides = [&](const std::string& start) {
+      return std::string_view(*entry).starts_with(start);
+    };
+    if (std::ranges::none_of(hidden, hides)) entries.emplace_back(*entry);
   }
   return entries;
 }
@@ -53,8 +58,9 @@ std::string Exit::describe() const {
 }
 
 Process::Process(const std::string& program, std::vector<std::string> arguments,
-                 const Fd& descriptor, const char* variable) {
-  std::vector<std::string> entries = environment_with(variable, descriptor.get());
+                 const Fd& descriptor, const char* variable, const Surroundings& surroundings) {
+  std::vector<std::string> entries =
+      environment_with(variable, descriptor.get(), surroundings.hidden_variables);
   const std::vector<char*> argv = pointers_to(arguments);
   const std::vector<char*> envp = pointers_to(entries);
 
@@ -75,6 +81,14 @@ Process::Process(const std::string& program, std::vector<std::string> arguments,
   int failure = ::posix_spawn_file_actions_adddup2(&actions, descriptor.get(), descriptor.get());
   if (failure == 0) {
     failure = ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  }
+  if (failure == 0 && surroundings.output) {
+    failure =
+        ::posix_spawn_file_actions_adddup2(&actions, surroundings.output.get(), STDOUT_FILENO);
+  }
+  if (failure == 0 && surroundings.errors) {
+    failure =
+        ::posix_spawn_file_actions_adddup2(&actions, surroundings.errors.get(), STDERR_FILENO);
   }
   if (failure == 0) {
     failure = ::posix_spawn(&id_, program.c_str(), &actions, &attributes, argv.data(), envp.data());

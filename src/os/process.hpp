@@ -21,13 +21,20 @@ struct Exit {
   std::string describe() const;
 };
 
+/// What a child does not take from its parent.
+struct Surroundings {
+  Fd output{};  ///< Standard output, unless it is empty; and likewise standard error.
+  Fd errors{};
+  std::vector<std::string> hidden_variables{};  ///< How their names start.
+};
+
 /// A child in a process group of its own, so that a terminal's Ctrl-C does not reach it. It starts
 /// with default signal handling, reads from /dev/null, and outlives a parent that is killed.
 class Process {
  public:
   /// The child inherits `descriptor`, and finds its number in the environment's `variable`.
   Process(const std::string& program, std::vector<std::string> arguments, const Fd& descriptor,
-          const char* variable);
+          const char* variable, const Surroundings& surroundings = {});
   Process(const Process&) = delete;
   Process& operator=(const Process&) = delete;
   /// Kills a child that is still there.

@@ -48,7 +48,6 @@ class TwoWayEnd : public End, public std::enable_shared_from_this<TwoWayEnd> {
 
   void open(Side side, std::size_t window);
   void hang_up() noexcept final;
-  void peer_gone(const std::string& /*name*/, bool /*finished*/) final {}
   void expect_no_restarts() final {}
 
  protected:

@@ -15,19 +15,11 @@ using detail::Pattern;
 
 /// Notes unknown keys, and returns the known ones that they were probably meant to be.
 std::vector<std::string> check_keys(const Table& table, Mistakes& mistakes) {
-  const std::vector<std::string> keys{"from",
-                                      "to",
-                                      "pattern",
-                                      "delivery",
-                                      "window",
-                                      "overflow",
-                                      "compress",
-                                      "level",
-                                      "filter",
-                                      "filter.sources",
-                                      "filter.kinds",
-                                      "filter.flags",
-                                      "filter.without_flags",
+  const std::vector<std::string> keys{"from",         "to",           "pattern",
+                                      "delivery",     "window",       "overflow",
+                                      "compress",     "level",        "idle_timeout",
+                                      "balance",      "filter",       "filter.sources",
+                                      "filter.kinds", "filter.flags", "filter.without_flags",
                                       "filter.every"};
   std::vector<std::string> meant;
   for (const auto& [key, value] : table.values) {
@@ -104,6 +96,12 @@ ChannelSpec read_terms(const TableReader& reader) {
   channel.pattern = pattern ? static_cast<Pattern>(*pattern) : fallback;
   channel.at_least_once = reader.choice("delivery", {"at-most-once", "at-least-once"}) == 1U;
   channel.window = reader.size("window").value_or(channel.window);
+  channel.idle_timeout = std::min<std::chrono::nanoseconds>(
+      reader.duration("idle_timeout").value_or(channel.idle_timeout), std::chrono::hours(24 * 365));
+  channel.balance = reader.flag("balance").value_or(channel.balance);
+  if (reader.has("balance") && pattern != 1U && (pattern || !reader.has("pattern"))) {
+    reader.reject("balance", "only a channel with pattern = \"by-frame\" has shares to balance");
+  }
   channel.filter = read_filter(reader);
   channel.compression = read_compression(reader);
   channel.overflow = static_cast<Overflow>(

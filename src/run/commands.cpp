@@ -5,11 +5,11 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "os/identity.hpp"
+#include "link/net/wire.hpp"
 #include "os/text.hpp"
-#include "run/report.hpp"
+#include "run/root/report.hpp"
+#include "run/root/summary.hpp"
 #include "run/status.hpp"
-#include "run/summary.hpp"
 #include "run/supervisor.hpp"
 
 namespace tailrace::runner {
@@ -23,10 +23,12 @@ std::string count_of(std::size_t count, const char* noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-/// Says what is wrong, and returns nothing if it cannot run.
-std::optional<Topology> load(const RunOptions& options) {
+/// Returns nothing if it cannot run, and `lines` says why. A `partial` check leaves out what only
+/// the hosts of the devices can know.
+std::optional<Topology> load(const RunOptions& options, bool partial,
+                             std::vector<std::string>& lines) {
   Mistakes mistakes;
-  Topology topology = load_topology(options.topology, options.overrides, mistakes);
+  Topology topology = load_topology(options.topology, options.overrides, partial, mistakes);
   for (const DeviceSpec& device : topology.devices) {
     if (options.threads && !device.command.empty()) {
       mistakes.add(device.table.place_of("command"), "--threads runs only stock devices, and " +
@@ -34,20 +36,30 @@ std::optional<Topology> load(const RunOptions& options) {
                                                          " is a program of its own");
     }
   }
-  Console().show(mistakes);
+  lines = mistakes.take();
   if (mistakes.any()) return std::nullopt;
   return topology;
 }
 
-int supervise(const Topology& topology, const RunOptions& options) {
-  Placement placement{options.domain, options.threads, os::usable_cores()};
-  if (placement.domain.empty())
-    placement.domain = fmt::format("run-{:012x}", os::random_id() >> 16U);
-  Supervisor supervisor(topology, placement, options.drain_timeout);
-  std::optional<ReportFile> report;
-  if (!options.report.empty()) report.emplace(options.report, topology);
+/// Throws InputError.
+void check_flags(const RunOptions& options, bool launched) {
+  if (options.join.empty() && (options.hosts != 0 || options.rank)) {
+    throw InputError(launched ? "--hosts and --rank are the launcher's to choose"
+                              : "--hosts and --rank need --join");
+  }
+  if (options.host_timeout < std::chrono::milliseconds(100) ||
+      options.host_timeout > std::chrono::hours(24)) {
+    throw InputError("--host-timeout must be from 100ms to 24h");
+  }
+  if (options.interfaces.size() > detail::net::rail_limit)
+    throw InputError(
+        fmt::format("--interface: a link has at most {} rails", detail::net::rail_limit));
+  if (!options.multicast.empty()) detail::Multicast::check_group(options.multicast);
+  addresses_of(options.interfaces);
+}
 
-  const Outcome outcome = supervisor.run();
+int direct(Supervisor& supervisor, std::optional<ReportFile>& report) {
+  const Outcome outcome = supervisor.direct();
   // Nobody may be reading any more, which is no failure of the run.
   if (outcome.started) print(summary(outcome));
   try {
@@ -59,11 +71,27 @@ int supervise(const Topology& topology, const RunOptions& options) {
   return outcome.exit_status;
 }
 
+int supervise(const Topology& topology, const RunOptions& options, Membership membership) {
+  const bool is_root = membership.welcome.rank == 0;
+  Supervisor supervisor(topology, options, std::move(membership));
+  if (!is_root) return supervisor.follow();
+
+  std::optional<ReportFile> report;
+  if (!options.report.empty()) report.emplace(options.report, topology);
+  const int status = direct(supervisor, report);
+  // Only now, since a launcher may end every rank as soon as one has exited with a failure.
+  supervisor.dismiss(status);
+  return status;
+}
+
 }  // namespace
 
 int check_topology(const RunOptions& options) {
-  const std::optional<Topology> topology = load(options);
+  std::vector<std::string> lines;
+  const std::optional<Topology> topology = load(options, false, lines);
+  Console().show(lines);
   if (!topology) return 2;
+
   std::size_t replicas = 0;
   std::string unchecked;
   for (const DeviceSpec& device : topology->devices) {
@@ -82,11 +110,31 @@ int check_topology(const RunOptions& options) {
 int run_topology(const RunOptions& options) {
   os::survive_failed_writes();
   os::raise_descriptor_limit();
-  const std::optional<Topology> topology = load(options);
-  if (!topology) return 2;
-  const int status = supervise(*topology, options);
-  if (Worker::any_abandoned()) std::_Exit(status);
-  return status;
+  std::unique_ptr<detail::Launcher> launcher =
+      options.join.empty() ? detail::Launcher::find() : nullptr;
+  // Of a launcher's ranks, the root speaks for all.
+  const bool speaks = !launcher || launcher->rank() == 0;
+
+  std::optional<Topology> topology;
+  std::vector<std::string> lines;
+  try {
+    check_flags(options, launcher != nullptr);
+    topology = load(options, launcher || !options.join.empty(), lines);
+    if (speaks) Console().show(lines);
+  } catch (const InputError& error) {
+    lines = {error.what()};
+    if (speaks) Console().say(error.what());
+  }
+
+  try {
+    Membership membership = muster(options, std::move(launcher), topology ? &*topology : nullptr,
+                                   topology ? "" : lines.front());
+    const int status = supervise(topology.value(), options, std::move(membership));
+    if (Worker::any_abandoned()) std::_Exit(status);
+    return status;
+  } catch (const Dismissal&) {
+    return 2;
+  }
 }
 
 int show_status(const std::string& domain, bool json) {

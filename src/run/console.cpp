@@ -1,5 +1,6 @@
 #include "run/console.hpp"
 
+#include <algorithm>
 #include <cstdio>
 
 #include "os/terminal.hpp"
@@ -20,8 +21,21 @@ void Console::say_once(const std::string& subject, const std::string& text) {
   if (said_.insert(subject).second) say(text);
 }
 
-void Console::show(Mistakes& mistakes) {
-  for (const std::string& line : mistakes.take()) print(line);
+void Console::show(const std::vector<std::string>& mistakes) {
+  for (const std::string& line : mistakes) print(line);
+}
+
+void Console::quote(const std::string& label, std::string_view lines, bool to_errors) {
+  std::string all;
+  while (!lines.empty()) {
+    const std::string_view line = lines.substr(0, lines.find('\n'));
+    all.append(text::printable(label)).append(text::printable(line)).append("\n");
+    lines.remove_prefix(std::min(line.size() + 1, lines.size()));
+  }
+  erase_line();
+  std::FILE* const stream = to_errors ? stderr : stdout;
+  std::fputs(all.c_str(), stream);
+  std::fflush(stream);
 }
 
 void Console::draw_line(const std::string& text) {

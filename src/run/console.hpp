@@ -2,8 +2,8 @@
 
 #include <set>
 #include <string>
-
-#include "run/mistakes.hpp"
+#include <string_view>
+#include <vector>
 
 namespace tailrace::runner {
 
@@ -19,7 +19,10 @@ class Console {
   void say(const std::string& text);
   /// As say(), unless it has been called with this `subject` before.
   void say_once(const std::string& subject, const std::string& text);
-  void show(Mistakes& mistakes);
+  /// Lines from Mistakes::take().
+  void show(const std::vector<std::string>& mistakes);
+  /// Puts the label before each of a device's lines, and writes them where the device did.
+  void quote(const std::string& label, std::string_view lines, bool to_errors);
 
   /// Does nothing unless standard error is a terminal.
   void draw_line(const std::string& text);

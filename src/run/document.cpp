@@ -10,6 +10,7 @@
 #include <sstream>
 
 #include "os/fd.hpp"
+#include "os/identity.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::runner {
@@ -163,6 +164,34 @@ class Reader {
 };
 
 }  // namespace
+
+std::uint64_t Document::fingerprint() const {
+  std::string all;
+  const auto add = [&](const std::string& word) { all += fmt::format("{}:{}", word.size(), word); };
+  for (const std::vector<Table>* tables : {&devices, &channels}) {
+    for (const Table& table : *tables) {
+      add("[" + table.name);
+      for (const auto& [key, value] : table.values) {
+        add("=" + key);
+        std::ranges::for_each(value.setting.values, add);
+      }
+    }
+  }
+  return os::fingerprint(all);
+}
+
+Assignment read_assignment(const std::string& text) {
+  Document document{{{text.substr(0, text.find('.')), {}, {}}}, {}};
+  Mistakes mistakes;
+  Reader(text, mistakes).apply(text, document);
+  Table& table = document.devices.front();
+  if (mistakes.any() || table.values.size() != 1) {
+    throw InputError(
+        "expected DEVICE.KEY=VALUE with one value or a list, as in relay.delay=2ms, not " +
+        text::quoted(text));
+  }
+  return {table.name, table.values.begin()->first, std::move(table.values.begin()->second.setting)};
+}
 
 bool keys_overlap(const std::string& a, const std::string& b) {
   return a == b || a.starts_with(b + ".") || b.starts_with(a + ".");

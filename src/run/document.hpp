@@ -29,6 +29,9 @@ struct Table {
 struct Document {
   std::vector<Table> devices;
   std::vector<Table> channels;
+
+  /// Layout and comments do not change it.
+  std::uint64_t fingerprint() const;
 };
 
 /// Reads the file and applies each "DEVICE.KEY=VALUE". Returns nothing if it is not TOML.
@@ -36,6 +39,15 @@ struct Document {
 std::optional<Document> read_document(const std::string& path,
                                       const std::vector<std::string>& overrides,
                                       Mistakes& mistakes);
+
+struct Assignment {
+  std::string target;
+  std::string key;
+  detail::Setting setting;
+};
+
+/// Reads "DEVICE.KEY=VALUE" as --set does. Throws InputError if it is not that, with one value.
+Assignment read_assignment(const std::string& text);
 
 /// Whether two flattened keys are the same, or one names a table that holds the other.
 bool keys_overlap(const std::string& a, const std::string& b);

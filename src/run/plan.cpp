@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tailrace/network.hpp>
 
 #include "message/sieve.hpp"
 #include "os/text.hpp"
@@ -11,30 +12,18 @@ namespace tailrace::runner {
 namespace {
 
 detail::PortPlan port_plan(const Topology& topology, const ChannelSpec& channel,
-                           const std::string& port, bool threads) {
-  detail::PortPlan plan;
-  plan.port = port;
-  plan.address = fmt::format("{}://{}.{}", threads ? "inproc" : "local",
-                             topology.devices[channel.from.device].name(), channel.from.port);
-  plan.pattern = channel.pattern;
-  plan.at_least_once = channel.at_least_once;
-  return plan;
+                           const std::string& port) {
+  return {port, topology.devices[channel.from.device].name() + "." + channel.from.port,
+          channel.pattern, channel.at_least_once};
 }
 
-void add_peers(const DeviceSpec& device, detail::PortPlan& port) {
-  for (std::uint32_t replica = 0; replica < device.replicas; ++replica) {
-    port.peers.push_back(device.replica_name(replica));
-  }
+detail::ChannelPlan channel_plan(const ChannelSpec& channel, const DeviceSpec& peer,
+                                 std::size_t replicas) {
+  return {peer.name(),    peer.replicas,    static_cast<std::uint32_t>(replicas),
+          channel.window, channel.overflow, channel.filter};
 }
 
 bool has_filter(const ChannelSpec& channel) { return !detail::Sieve(channel.filter).passes_all(); }
-
-void add_filter(const DeviceSpec& receiver, const ChannelSpec& channel, detail::PortPlan& port) {
-  if (!has_filter(channel)) return;
-  for (std::uint32_t replica = 0; replica < receiver.replicas; ++replica) {
-    port.filters[receiver.replica_name(replica)] = channel.filter;
-  }
-}
 
 bool is_thinned(const Topology& topology, const ChannelSpec& channel) {
   const std::size_t sender = channel.from.device;
@@ -65,50 +54,101 @@ bool can_repeat(const Topology& topology, const ChannelSpec& channel) {
                                    std::ranges::none_of(topology.channels, feeds_sender));
 }
 
+void add_output(const Topology& topology, const RunState& state, const ChannelSpec& channel,
+                const Site& site, detail::Plan& plan) {
+  auto output = std::ranges::find(plan.outputs, channel.from.port, &detail::PortPlan::port);
+  if (output == plan.outputs.end())
+    output = plan.outputs.insert(output, port_plan(topology, channel, channel.from.port));
+  output->channels.push_back(channel_plan(channel, topology.devices[channel.to.device],
+                                          state.devices[channel.to.device].admitted));
+  output->compression = channel.compression;
+  output->idle_timeout = std::max(output->idle_timeout, channel.idle_timeout);
+  output->balanced = channel.pattern == detail::Pattern::by_frame && channel.balance;
+  if (site.in_cluster() && channel.pattern != detail::Pattern::publish) {
+    // Long enough for a link to be found silent.
+    output->takeover_patience = 4 * NetworkOptions{}.heartbeat;
+  }
+}
+
 }  // namespace
 
-detail::Plan make_plan(const Topology& topology, std::size_t device, std::uint32_t replica,
-                       const Placement& placement) {
-  const DeviceSpec& spec = topology.devices[device];
-  std::size_t all_replicas = 0;
-  for (const DeviceSpec& other : topology.devices) all_replicas += other.replicas;
+std::vector<std::string> Site::addresses_in(const RunState& state) const {
+  if (state.root_address.empty()) return {};
+  return addresses.empty() ? std::vector{state.root_address} : addresses;
+}
 
+detail::Reach Site::reach_in(const RunState& state) const {
+  detail::Reach whole = reach;
+  for (const std::string& address : addresses_in(state))
+    whole.rails.push_back(transport + "://" + address + ":0");
+  return whole;
+}
+
+detail::Plan make_plan(const Topology& topology, const RunState& state, ReplicaId id,
+                       const Site& site) {
+  const DeviceSpec& spec = topology.devices[id.device];
   detail::Plan plan;
-  plan.name = spec.replica_name(replica);
-  plan.replica = replica;
-  plan.replicas = spec.replicas;
-  plan.domain = placement.domain;
+  plan.name = spec.replica_name(id.replica);
+  plan.replica = id.replica;
+  plan.replicas = std::max(spec.replicas, id.replica + 1);
+  plan.domain = site.domain;
   plan.base = topology.base;
   plan.memory = spec.memory;
-  plan.heap = placement.threads;
-  plan.spin = placement.cores >= all_replicas;
+  plan.heap = site.threads;
+  plan.in_cluster = site.in_cluster();
   plan.options = spec.options;
+  for (const OptionChange& change : state.devices[id.device].options) {
+    if (change.is_for(id.replica)) plan.options[change.key] = change.setting;
+  }
+
   for (const ChannelSpec& channel : topology.channels) {
+    const std::size_t from = channel.from.device;
+    const std::size_t to = channel.to.device;
     if (can_repeat(topology, channel) && !plan.may_see_repeats) {
-      plan.may_see_repeats =
-          channel.to.device == device || topology.feeds(channel.to.device, device);
+      plan.may_see_repeats = to == id.device || topology.feeds(to, id.device);
     }
-    if (channel.to.device == device) {
-      detail::PortPlan& input = plan.inputs.emplace_back(
-          port_plan(topology, channel, channel.to.port, placement.threads));
-      input.window = channel.window;
-      input.overflow = channel.overflow;
-      input.filter = channel.filter;
+    if (to == id.device) {
+      detail::PortPlan& input =
+          plan.inputs.emplace_back(port_plan(topology, channel, channel.to.port));
       input.thinned = is_thinned(topology, channel);
-      add_peers(topology.devices[channel.from.device], input);
+      input.channels = {
+          channel_plan(channel, topology.devices[from], state.devices[from].hosts.size())};
     }
-    if (channel.from.device == device) {
-      auto output = std::ranges::find(plan.outputs, channel.from.port, &detail::PortPlan::port);
-      if (output == plan.outputs.end()) {
-        output = plan.outputs.insert(
-            output, port_plan(topology, channel, channel.from.port, placement.threads));
-      }
-      output->compression = channel.compression;
-      add_peers(topology.devices[channel.to.device], *output);
-      add_filter(topology.devices[channel.to.device], channel, *output);
-    }
+    if (from == id.device) add_output(topology, state, channel, site, plan);
   }
   return plan;
+}
+
+detail::Retire retirement(const DeviceSpec& device, const std::vector<std::uint32_t>& replicas) {
+  detail::Retire order;
+  for (const std::uint32_t replica : replicas) order.names.push_back(device.replica_name(replica));
+  return order;
+}
+
+std::vector<detail::Order> standing_orders(const Topology& topology, const RunState& state,
+                                           ReplicaId id) {
+  std::vector<detail::Order> orders;
+  if (state.paused) orders.emplace_back(detail::Pause{0, true});
+  if (state.ending == Ending::draining) orders.emplace_back(detail::Drain{});
+  for (const detail::MessageId& message : state.devices[id.device].set_aside)
+    orders.emplace_back(detail::SetAside{message});
+
+  std::set<std::uint32_t> neighbours = topology.senders_of(id.device);
+  for (const std::uint32_t index : topology.receivers_of(id.device)) {
+    const DeviceSpec& spec = topology.devices[index];
+    const DeviceState& receiver = state.devices[index];
+    neighbours.insert(index);
+    if (!receiver.tables.empty())
+      orders.emplace_back(detail::ShareFrames{spec.name(), receiver.tables, receiver.tables_kept});
+    if (!receiver.retired.empty()) orders.emplace_back(retirement(spec, receiver.retired));
+    if (receiver.frames_held) orders.emplace_back(detail::HoldFrames{0, spec.name()});
+  }
+  for (const std::uint32_t index : neighbours) {
+    for (const auto& [replica, fate] : state.devices[index].gone) {
+      orders.emplace_back(detail::PeerGone{topology.devices[index].replica_name(replica), fate});
+    }
+  }
+  return orders;
 }
 
 std::vector<std::uint32_t> sources_for(const Topology& topology, std::size_t device,

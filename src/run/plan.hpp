@@ -5,24 +5,38 @@
 #include <string>
 #include <vector>
 
+#include "run/run_state.hpp"
 #include "run/topology.hpp"
 
 namespace tailrace::runner {
 
-/// Where a topology's replicas run.
-struct Placement {
-  std::string domain;
+/// What all the replicas of one host have in common.
+struct Site {
+  std::string domain{};
   bool threads = false;
   std::size_t cores = 0;
+  bool launched = false;
+  Clock::duration host_timeout{};  ///< 0 unless the run can have several hosts.
+  detail::Reach reach{};           ///< Without its rails.
+  std::string transport{};
+  std::vector<std::string> addresses{};  ///< With none, it is the root's host.
+
+  bool in_cluster() const noexcept { return host_timeout.count() != 0; }
+  /// Those at which its devices take calls from other hosts.
+  std::vector<std::string> addresses_in(const RunState& state) const;
+  detail::Reach reach_in(const RunState& state) const;
 };
 
-detail::Plan make_plan(const Topology& topology, std::size_t device, std::uint32_t replica,
-                       const Placement& placement);
+/// For a life that starts now. Its `spin` and `restarted` are left to the caller.
+detail::Plan make_plan(const Topology& topology, const RunState& state, ReplicaId id,
+                       const Site& site);
+/// What that life has missed, and its plan does not say.
+std::vector<detail::Order> standing_orders(const Topology& topology, const RunState& state,
+                                           ReplicaId id);
+detail::Retire retirement(const DeviceSpec& device, const std::vector<std::uint32_t>& replicas);
 
 /// What the replicas of one device have said of it during start-up.
-struct Declaration {
-  bool produces = false;
-  bool needs_sources = false;
+struct Declaration : detail::Configured {
   std::optional<std::set<std::uint32_t>> announced;
 };
 

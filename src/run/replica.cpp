@@ -6,15 +6,17 @@
 
 namespace tailrace::runner {
 
-Replica::Replica(const DeviceSpec& spec, std::size_t device, detail::Plan plan)
+Replica::Replica(const DeviceSpec& spec, ReplicaId id, bool can_restart)
     : spec_(spec),
-      device_(device),
-      plan_(std::move(plan)),
-      policy_(spec.restart && !plan_.heap ? spec.max_restarts : 0) {}
+      id_(id),
+      name_(spec.replica_name(id.replica)),
+      policy_(spec.restart && can_restart ? spec.max_restarts : 0) {}
 
 const char* Replica::state() const noexcept {
   switch (stage_) {
-    case Stage::running: return draining_ ? "draining" : "running";
+    case Stage::running:
+      if (draining_) return "draining";
+      return life_.paused && produces_ ? "paused" : "running";
     case Stage::finished: return "finished";
     case Stage::failed: return "failed";
     case Stage::stopped: return "stopped";
@@ -22,32 +24,37 @@ const char* Replica::state() const noexcept {
   }
 }
 
-std::optional<int> Replica::process_id() const {
-  return worker_ ? std::optional(worker_->process_id()) : std::nullopt;
-}
-
 Clock::time_point Replica::due() const noexcept {
   const bool timed = stage_ == Stage::waiting || (stage_ == Stage::configuring && !life_.killed);
   return timed ? due_ : Clock::time_point::max();
 }
 
-void Replica::launch(const os::EventSet& events, std::uint64_t tag,
-                     std::shared_ptr<const os::Bell> thread_ended) {
-  life_ = {.launched = Clock::now(), .progress_at_launch = progress()};
+void Replica::launch(detail::Plan plan, const Site& site, const os::EventSet& events,
+                     std::uint64_t tag, std::shared_ptr<const os::Bell> thread_ended) {
+  life_ = {.launched = Clock::now(), .progress_at_launch = counters().progress()};
   auto [ours, theirs] = os::socket_pair();
   events.watch(ours, tag, true);
-  worker_.emplace(spec_, name(), std::move(theirs), std::move(thread_ended));
+  os::Surroundings surroundings;
+  // A device is no rank of the launcher's, and must not be able to pass for its supervisor's.
+  if (site.launched) surroundings.hidden_variables = {"PMIX_", "PMI_", "OMPI_", "SLURM_STEP"};
+  if (site.in_cluster() && !site.threads) {
+    for (const os::Pipe& pipe : printout_.emplace().pipes) events.watch(pipe.out, tag);
+    surroundings.output = std::move(printout_->pipes[0].in);
+    surroundings.errors = std::move(printout_->pipes[1].in);
+  }
+  worker_.emplace(spec_, name(), std::move(theirs), surroundings, std::move(thread_ended));
   line_.emplace(std::move(ours));
   stage_ = Stage::configuring;
   due_ = Deadline(spec_.start_timeout).time();
-  line_->send(detail::Configure{plan_}, page_.descriptor().get());
-  for (const detail::Order& order : standing_orders_) line_->send(order);
+
+  plan.restarted = connected_before_;
+  line_->send(detail::Configure{std::move(plan)}, page_.descriptor().get());
   if (!taps_.taps.empty()) line_->send(taps_);
 }
 
-void Replica::connect() {
+void Replica::connect(const detail::Connect& order) {
   step(Stage::configured, Stage::connecting);
-  line_->send(detail::Connect{});
+  line_->send(order);
 }
 
 void Replica::start(const detail::Start& order) {
@@ -56,10 +63,14 @@ void Replica::start(const detail::Start& order) {
 }
 
 void Replica::tell(const detail::Order& order) {
-  if (ended()) return;
+  if (!line_) return;
   draining_ = draining_ || std::holds_alternative<detail::Drain>(order);
-  standing_orders_.push_back(order);
-  if (line_) line_->send(order);
+  if (const auto* const pause = std::get_if<detail::Pause>(&order)) life_.pausing = *pause;
+  if (const auto* const option = std::get_if<detail::SetOption>(&order))
+    life_.option_errand = option->errand;
+  if (std::holds_alternative<detail::AskUsage>(order) && std::exchange(life_.owes_usage, true))
+    return;
+  line_->send(order);
 }
 
 void Replica::add_tap(const detail::TapPlan& tap) {
@@ -70,10 +81,6 @@ void Replica::add_tap(const detail::TapPlan& tap) {
 void Replica::remove_tap(std::uint32_t slot) {
   std::erase_if(taps_.taps, [&](const detail::TapPlan& tap) { return tap.slot == slot; });
   if (line_) line_->send(taps_);
-}
-
-void Replica::ask_usage() {
-  if (line_ && !std::exchange(life_.owes_usage, true)) line_->send(detail::AskUsage{});
 }
 
 void Replica::step(Stage from, Stage to) {
@@ -89,9 +96,10 @@ std::optional<detail::Answer> Replica::receive() {
   if (const auto* configured = std::get_if<detail::Configured>(&*answer)) {
     step(Stage::configuring, Stage::configured);
     outputs_ = configured->outputs;
+    produces_ = configured->produces;
   } else if (std::holds_alternative<detail::Connected>(*answer)) {
     step(Stage::connecting, Stage::connected);
-    plan_.restarted = true;
+    connected_before_ = true;
   } else if (std::holds_alternative<detail::Running>(*answer)) {
     step(Stage::starting, Stage::running);
     life_.running_since = Clock::now();
@@ -105,6 +113,9 @@ std::optional<detail::Answer> Replica::receive() {
   } else if (const auto* usage = std::get_if<detail::Usage>(&*answer)) {
     usage_ = *usage;
     life_.owes_usage = false;
+  } else if (const auto* obeyed = std::get_if<detail::Obeyed>(&*answer)) {
+    if (life_.pausing && life_.pausing->errand == obeyed->errand)
+      life_.paused = life_.pausing->paused;
   }
   return answer;
 }
@@ -124,6 +135,7 @@ void Replica::stop_clock() {
 Death Replica::bury(const os::Exit& exit) {
   stop_clock();
   worker_.reset();
+  printout_.reset();
   line_.reset();
   usage_ = {};
   life_.owes_usage = false;
@@ -144,24 +156,26 @@ Death Replica::bury(const os::Exit& exit) {
 bool Replica::schedule_restart() {
   const Clock::time_point now = Clock::now();
   const auto wait =
-      policy_.after_death(now - life_.launched, progress() != life_.progress_at_launch);
+      policy_.after_death(now - life_.launched, counters().progress() != life_.progress_at_launch);
   if (!wait) return false;
   stage_ = Stage::waiting;
   due_ = now + *wait;
   return true;
 }
 
-std::chrono::nanoseconds Replica::busy() const noexcept {
+Tally Replica::tally(bool with_sockets) const {
   const auto running = static_cast<std::uint64_t>(std::chrono::nanoseconds(running_time_).count());
   const std::uint64_t waiting = counters().idle_ns.get() + counters().blocked_ns.get();
-  return std::chrono::nanoseconds(running - std::min(running, waiting));
-}
-
-std::uint64_t Replica::progress() const noexcept {
-  const detail::Counters& now = counters();
-  return now.messages_in.get() + now.messages_out.get() + now.dropped.get() + now.lost.get() +
-         now.unconnected.get() + now.repeats.get() + now.set_aside.get() +
-         now.frames_complete.get() + now.frames_incomplete.get() + now.resume_frame.get();
+  const int process = worker_ ? worker_->process_id() : 0;
+  return {.id = id_,
+          .state = state(),
+          .counts = counters().values(),
+          .usage = usage_,
+          .process = process,
+          .sockets = with_sockets && process != 0 ? os::count_sockets(process) : 0,
+          .restarts = restarts(),
+          .lost = counters().lost.get() + lost_in_crashes_,
+          .busy = std::chrono::nanoseconds(running - std::min(running, waiting))};
 }
 
 }  // namespace tailrace::runner

@@ -8,24 +8,12 @@
 
 #include "cluster/counters.hpp"
 #include "cluster/line.hpp"
+#include "run/plan.hpp"
+#include "run/printout.hpp"
 #include "run/restart.hpp"
 #include "run/worker.hpp"
 
 namespace tailrace::runner {
-
-/// In the order of a life. A restart goes back to `waiting`.
-enum class Stage : std::uint8_t {
-  waiting,
-  configuring,
-  configured,
-  connecting,
-  connected,
-  starting,
-  running,
-  finished,
-  failed,
-  stopped,  ///< Ended by the supervisor, through no fault of its own.
-};
 
 /// How one life of a replica ended.
 struct Death {
@@ -39,32 +27,30 @@ struct Death {
 /// The supervisor's side of one replica, through all its restarts. No call waits for the device.
 class Replica {
  public:
-  Replica(const DeviceSpec& spec, std::size_t device, detail::Plan plan);
+  Replica(const DeviceSpec& spec, ReplicaId id, bool can_restart);
 
   const DeviceSpec& spec() const noexcept { return spec_; }
-  std::size_t device() const noexcept { return device_; }
-  const std::string& name() const noexcept { return plan_.name; }
+  ReplicaId id() const noexcept { return id_; }
+  const std::string& name() const noexcept { return name_; }
   Stage stage() const noexcept { return stage_; }
   bool alive() const noexcept { return worker_.has_value(); }
   bool ended() const noexcept { return stage_ >= Stage::finished; }
-  /// As `tailrace status` and the report spell it.
-  const char* state() const noexcept;
-  std::optional<int> process_id() const;
   /// When a waiting replica is to be launched, or a configuring one given up on.
   Clock::time_point due() const noexcept;
 
-  /// Starts a life, with its line watched under `tag`. Throws Error if it cannot.
-  void launch(const os::EventSet& events, std::uint64_t tag,
+  /// Starts a life, with its descriptors watched under `tag`. Throws Error if it cannot.
+  void launch(detail::Plan plan, const Site& site, const os::EventSet& events, std::uint64_t tag,
               std::shared_ptr<const os::Bell> thread_ended);
-  void connect();
+  void connect(const detail::Connect& order);
   void start(const detail::Start& order);
-  /// Sends an order to this life, and to every later one.
+  /// Sends an order to this life, if there is one.
   void tell(const detail::Order& order);
+  /// Whether the last option that this life was asked to take was that errand's.
+  bool was_told(std::uint64_t errand) const noexcept { return life_.option_errand == errand; }
+  void note_retired() noexcept { draining_ = true; }
   /// A tap is served by this life and by later ones, until it is removed.
   void add_tap(const detail::TapPlan& tap);
   void remove_tap(std::uint32_t slot);
-  /// Asks for fresh usage(), unless the last question is still unanswered.
-  void ask_usage();
   /// Sends what is queued, and returns the next answer. Throws Error if it breaks the protocol.
   std::optional<detail::Answer> receive();
 
@@ -80,15 +66,11 @@ class Replica {
   const detail::Counters& counters() const noexcept { return page_.counters(); }
   /// Its output ports, once it has been configured.
   const std::vector<std::string>& outputs() const noexcept { return outputs_; }
-  const detail::Usage& usage() const noexcept { return usage_; }
-  bool owes_usage() const noexcept { return life_.owes_usage; }
+  /// Null unless this life's output is kept for the root.
+  Printout* printout() noexcept { return printout_ ? &*printout_ : nullptr; }
   std::uint32_t restarts() const noexcept { return policy_.restarts(); }
-  /// What it could not deliver, and what it held at its crashes.
-  std::uint64_t lost() const noexcept { return counters().lost.get() + lost_in_crashes_; }
-  /// Time spent running and not waiting, in the lives that have stopped running.
-  std::chrono::nanoseconds busy() const noexcept;
-  /// A number that changes whenever the replica gets anything done.
-  std::uint64_t progress() const noexcept;
+  /// Counting its sockets takes a walk through /proc.
+  Tally tally(bool with_sockets) const;
 
  private:
   struct Life {
@@ -99,17 +81,22 @@ class Replica {
     bool finished = false;
     bool killed = false;
     bool owes_usage = false;
+    std::uint64_t option_errand = 0;
+    std::optional<detail::Pause> pausing{};  ///< The latest such order.
+    bool paused = false;
   };
 
   void step(Stage from, Stage to);
   void stop_clock();
+  const char* state() const noexcept;
 
   const DeviceSpec& spec_;
-  std::size_t device_;
-  detail::Plan plan_;
+  ReplicaId id_;
+  std::string name_;
+  bool connected_before_ = false;
+  bool produces_ = false;
   detail::CounterPage page_;
   RestartPolicy policy_;
-  std::vector<detail::Order> standing_orders_;
   detail::SetTaps taps_;
   std::vector<std::string> outputs_;
   bool draining_ = false;
@@ -120,6 +107,7 @@ class Replica {
   detail::Usage usage_;
 
   Life life_;
+  std::optional<Printout> printout_;
   std::optional<Worker> worker_;
   std::optional<detail::Line> line_;
 };

@@ -1,17 +1,15 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
-#include "run/replica.hpp"
+#include "cluster/tree.hpp"
+#include "run/root/census.hpp"
 
 /// What `tailrace status` shows.
 namespace tailrace::runner {
 
-/// The supervisor's socket in its domain's directory.
-inline constexpr std::string_view status_entry = "supervisor";
-
-std::string status_json(const std::string& domain, const Replicas& replicas);
+std::string status_json(const std::string& domain, const Census& census, const RunState& state,
+                        const detail::Tree::Counts& control);
 
 /// Asks a run, and returns its answer as JSON or as a table. Throws InputError if there is no such
 /// run, and Error if it does not answer.

@@ -1,235 +1,207 @@
 #include "run/supervisor.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
-#include <cerrno>
 
 namespace tailrace::runner {
 namespace {
 
-// A replica's line is watched under the replica's index.
+using detail::Tree;
+
+// A replica's descriptors are watched under the replica's index.
 constexpr std::uint64_t signal_tag = ~std::uint64_t{0};
 constexpr std::uint64_t thread_tag = signal_tag - 1;
-constexpr std::uint64_t status_tag = signal_tag - 2;
+constexpr std::uint64_t desk_tag = signal_tag - 2;
 constexpr std::uint64_t tap_tag = signal_tag - 3;
+constexpr std::uint64_t courier_tag = signal_tag - 4;
+constexpr std::uint64_t tree_tag = signal_tag - 5;
 
-/// So that a talkative device cannot keep the supervisor from the others.
-constexpr int answers_a_turn = 64;
-
-detail::Failed failure(std::string text, std::string key = {}) {
-  const bool bad_input = !key.empty();
-  return {std::move(text), std::move(key), bad_input, false};
+Site site_of(const RunOptions& options, const Membership& member) {
+  const Charter& charter = member.welcome.charter;
+  Site site{.domain = charter.domain,
+            .threads = options.threads,
+            .cores = os::usable_cores(),
+            .launched = member.launched,
+            .host_timeout = member.in_cluster ? charter.host_timeout : Clock::duration{},
+            .reach = {member.own.host, {}, member.key, options.encrypt, options.threads},
+            .transport = options.transport,
+            .addresses = addresses_of(options.interfaces)};
+  if (site.addresses.empty() && !member.welcome.address.empty())
+    site.addresses = {member.welcome.address};
+  return site;
 }
 
-std::string describe(const Replica& replica, const Death& death) {
-  if (death.failure) return replica.name() + " failed";
-  std::string text = replica.name() + " " + death.exit.describe();
-  if (death.stage == Stage::configuring && death.exit.clean()) {
-    return text + " without a word; a device's main() must call tailrace::run()";
-  }
-  if (death.stage < Stage::running) return text + " during start-up";
-  return death.exit.clean() ? text + " before it had finished" : text;
+/// Half of a host's time goes on noticing its silence, and half on waiting for it.
+Tree::Terms tree_terms(const Welcome& welcome) {
+  return {welcome.charter.run, welcome.rank, welcome.ancestors, welcome.charter.host_timeout / 2,
+          welcome.broadcasts_before};
 }
 
 }  // namespace
 
-Supervisor::Supervisor(const Topology& topology, const Placement& placement,
-                       std::chrono::nanoseconds drain_timeout)
-    : topology_(topology),
-      status_(placement.domain, replicas_, events_, status_tag),
-      holder_(detail::Holder::create(os::DomainDirectory(placement.domain),
-                                     std::make_shared<detail::Engine>(),
+Supervisor::Supervisor(const Topology& topology, const RunOptions& options, Membership membership)
+    : member_(std::move(membership)),
+      site_(site_of(options, member_)),
+      thread_ended_(options.threads ? std::make_shared<os::Bell>() : nullptr),
+      tree_(tree_terms(member_.welcome), *member_.wires, Clock::now()),
+      desk_(charter_.domain, tree_, events_, desk_tag),
+      holder_(detail::Holder::create(os::DomainDirectory(charter_.domain), member_.engine,
                                      detail::Holding::everything)),
-      taps_(placement.domain, replicas_, events_, tap_tag),
-      start_up_(topology, replicas_, mistakes_),
-      shutdown_(replicas_, console_, drain_timeout),
-      progress_line_(topology, replicas_, placement.domain, console_) {
+      crew_(topology, state_, site_, tree_, events_, thread_ended_),
+      taps_(charter_.domain, tree_.rank() == 0, topology, state_, crew_.replicas(), events_,
+            tap_tag) {
   events_.watch(signals_.descriptor(), signal_tag);
-  if (placement.threads) {
-    thread_ended_ = std::make_shared<os::Bell>();
-    events_.watch(thread_ended_->descriptor(), thread_tag);
+  events_.watch(member_.wires->bell().descriptor(), tree_tag);
+  if (thread_ended_) events_.watch(thread_ended_->descriptor(), thread_tag);
+  member_.wires->set_silence(charter_.host_timeout / 2);
+  if (member_.in_cluster && member_.welcome.keeps_persistent) {
+    events_.watch(courier_.emplace(*holder_, tree_, console_).bell().descriptor(), courier_tag);
   }
-  for (std::size_t device = 0; device < topology.devices.size(); ++device) {
-    const DeviceSpec& spec = topology.devices[device];
-    for (std::uint32_t replica = 0; replica < spec.replicas; ++replica) {
-      replicas_.emplace_back(spec, device, make_plan(topology, device, replica, placement));
-    }
+  if (tree_.rank() == 0) {
+    director_.emplace(topology, options, member_, tree_, console_,
+                      [this] { return crew_.tallies(false); });
   }
+  join_multicast();
 }
 
-Outcome Supervisor::run() {
-  const Clock::time_point began = Clock::now();
-  const auto all_ended = [&] { return std::ranges::all_of(replicas_, &Replica::ended); };
-  do {
-    const Clock::time_point next = act();
-    if (!all_ended()) wait(next);
-  } while (!all_ended());
-  console_.show(mistakes_);
-  console_.erase_line();
-
-  Outcome outcome{topology_, replicas_, poisons_.set_aside(), add_up(topology_, replicas_)};
-  outcome.seconds = std::chrono::duration<double>(Clock::now() - began).count();
-  outcome.started = start_up_.started();
-  if (bad_input_ || mistakes_.any()) {
-    outcome.exit_status = 2;
-  } else if (failed_ || shutdown_.stopped() || outcome.totals.lost > 0) {
-    outcome.exit_status = 1;
-  }
-  return outcome;
+Outcome Supervisor::direct() {
+  run_until([&] { return director_->done(); });
+  return director_->outcome();
 }
 
-/// Does all that is due, and returns when more will be.
-Clock::time_point Supervisor::act() {
-  Clock::time_point next = Clock::time_point::max();
-  for (std::size_t index = 0; index < replicas_.size() && !shutdown_.dismissing(); ++index) {
-    Replica& replica = replicas_[index];
-    const bool due = replica.due() <= Clock::now();
-    if (due && replica.stage() == Stage::waiting) {
-      launch(index);
-    } else if (due && listen_to(replica) && replica.stage() == Stage::configuring) {
-      const detail::Failed late = failure(
-          fmt::format("no answer within its start_timeout of {:g} s; a device's main() must call "
-                      "tailrace::run()",
-                      std::chrono::duration<double>(replica.spec().start_timeout).count()));
-      hear(replica, late);
-      replica.kill(late);
-    }
-    next = std::min(next, replica.due());
+void Supervisor::dismiss(int exit_status) {
+  tree_.broadcast(pack<Decree>(Finish{exit_status}));
+  wait_for_subtree();
+}
+
+int Supervisor::follow() {
+  run_until([&] { return exit_status_ || stranded_; });
+  // A launcher would end the whole job for one rank that fails. The root gives the verdict.
+  if (!exit_status_) return member_.launched ? 0 : 1;
+  wait_for_subtree();
+  return *exit_status_;
+}
+
+void Supervisor::wait_for_subtree() {
+  run_until(
+      [&] { return tree_.acknowledged() == tree_.received() && member_.wires->all_written(); },
+      charter_.host_timeout);
+}
+
+template <class Done>
+void Supervisor::run_until(Done done, Deadline deadline) {
+  for (Clock::time_point next = act(); !done() && !deadline.passed(); next = act()) {
+    wait(std::min(next, deadline.time()));
   }
-  if (!shutdown_.dismissing() && !start_up_.advance()) shutdown_.cancel();
-  if (start_up_.configured() || shutdown_.dismissing()) console_.show(mistakes_);
-  taps_.tick(start_up_.configured());
-  return std::min({next, shutdown_.tick(), status_.tick(), progress_line_.tick()});
 }
 
 void Supervisor::wait(Clock::time_point until) {
   std::array<std::uint64_t, 64> tags{};
   bool deaths = false;
-  for (const std::uint64_t tag :
-       events_.wait(readable_.empty() ? until : Deadline::immediate(), tags)) {
+  for (const std::uint64_t tag : events_.wait(until, tags)) {
     if (tag == signal_tag) {
       const os::SignalWatch::Seen seen = signals_.take();
-      if (seen.interrupt) shutdown_.interrupt(start_up_.started());
+      if (seen.interrupt) interrupt();
       deaths = deaths || seen.child;
     } else if (tag == thread_tag) {
       deaths = true;
-    } else if (tag == status_tag) {
-      status_.accept();
+    } else if (tag == desk_tag) {
+      desk_.listen();
     } else if (tag == tap_tag) {
       taps_.listen();
-    } else {
-      readable_.insert(tag);
+    } else if (tag == courier_tag) {
+      courier_->collect();
+    } else if (tag != tree_tag) {
+      crew_.note_readable(tag);
     }
   }
-  std::erase_if(readable_, [&](std::size_t index) { return listen_to(replicas_[index]); });
-  if (deaths) reap();
+  if (deaths) crew_.reap();
 }
 
-void Supervisor::launch(std::size_t index) {
-  Replica& replica = replicas_[index];
-  try {
-    replica.launch(events_, index, thread_ended_);
-  } catch (const os::SystemError& error) {
-    const bool no_program =
-        error.code() == ENOEXEC || error.code() == ENOENT || error.code() == EACCES;
-    Death death;
-    death.failure = failure(error.what(), no_program && replica.restarts() == 0 ? "command" : "");
-    hear(replica, *death.failure);
-    judge(replica, death);
+/// Does all that is due, and returns when more will be.
+Clock::time_point Supervisor::act() {
+  while (std::optional<detail::TcpWires::Event> event = member_.wires->take_event()) {
+    const bool is_message = event->kind == detail::TcpWires::Event::message;
+    is_message ? tree_.hear(event->wire, event->text) : tree_.note_failure(event->wire);
+  }
+  while (const std::optional<std::string> message =
+             multicast_ ? multicast_->receive() : std::nullopt) {
+    tree_.hear_multicast(*message);
+  }
+  // First, so that a broadcast is on its way down before this host sets about obeying it.
+  tree_.tick(Clock::now());
+  while (std::optional<Tree::News> news = tree_.take_news()) hear(std::move(*news));
+
+  Clock::time_point next = std::min(crew_.tick(), send_tallies());
+  if (director_) next = std::min(next, director_->tick());
+  taps_.tick(state_.configured());
+  next = std::min(next, tree_.tick(Clock::now()));
+  return tree_.has_news() ? Clock::now() : next;
+}
+
+void Supervisor::hear(Tree::News news) {
+  switch (news.kind) {
+    case Tree::News::broadcast: return obey(unpack<Decree>(news.payload));
+    case Tree::News::letter: return desk_.answer(unpack<Reply>(news.payload));
+    case Tree::News::note: return crew_.directory().hear(news.wire, news.payload, Clock::now());
+    case Tree::News::stranded:
+      if (!exit_status_)
+        console_.say("[" + member_.own.host_name + "] " + news.payload + "; stopping its devices");
+      stranded_ = true;
+      return;
+    default:
+      if (director_) director_->hear(std::move(news));
   }
 }
 
-/// Returns false if there may be more to hear.
-bool Supervisor::listen_to(Replica& replica) {
-  try {
-    for (int heard = 0; heard < answers_a_turn; ++heard) {
-      const std::optional<detail::Answer> answer = replica.receive();
-      if (!answer) return true;
-      hear(replica, *answer);
-    }
-    return false;
-  } catch (const Error& error) {
-    hear(replica, failure(error.what()));
-    replica.kill(failure(error.what()));
-    return true;
-  }
+void Supervisor::obey(const Decree& decree) {
+  apply(decree, state_);
+  crew_.obey(decree);
+  if (std::holds_alternative<Proceed>(decree)) join_multicast();
+  if (const auto* const finish = std::get_if<Finish>(&decree)) exit_status_ = finish->exit_status;
+  const auto* const publish = std::get_if<Publish>(&decree);
+  if (publish != nullptr && courier_) courier_->deliver(publish->edition);
 }
 
-void Supervisor::hear(const Replica& replica, const detail::Answer& answer) {
-  if (start_up_.hear(replica, answer)) return;
-  const auto say = [&](const std::string& text) {
-    console_.say_once(replica.spec().name() + ": " + text, replica.name() + ": " + text);
-  };
-  if (const auto* failed = std::get_if<detail::Failed>(&answer)) {
-    bad_input_ = bad_input_ || failed->bad_input || failed->drained;
-    say(failed->text);
-  } else if (const auto* warning = std::get_if<detail::Warning>(&answer)) {
-    say("warning: " + warning->text);
-  }
+void Supervisor::interrupt() {
+  // timeout(1) signals its child and then its whole group, which is one request.
+  constexpr std::chrono::milliseconds same_interrupt{20};
+  if (first_interrupt_ && Clock::now() - *first_interrupt_ <= same_interrupt) return;
+  tree_.report(pack<Report>(Interrupted{first_interrupt_.has_value()}));
+  if (!first_interrupt_) first_interrupt_ = Clock::now();
 }
 
-void Supervisor::reap() {
-  // Enough for all that a socket can hold, and bounded in case a child of the device writes on.
-  constexpr int most_turns = 100;
-  for (Replica& replica : replicas_) {
-    const std::optional<os::Exit> exit = replica.poll_exit();
-    if (!exit) continue;
-    for (int turn = 0; turn < most_turns; ++turn) {
-      if (listen_to(replica)) break;
-    }
-    judge(replica, replica.bury(*exit));
-  }
-}
-
-void Supervisor::judge(Replica& replica, const Death& death) {
-  if (death.finished) return retire(replica, Stage::finished, true);
-  if (death.failure && death.failure->drained) return retire(replica, Stage::failed, true);
-  if (shutdown_.dismissing()) return replica.end(death.failure ? Stage::failed : Stage::stopped);
-
-  const DeviceSpec& spec = replica.spec();
-  const bool bad_input = death.failure && death.failure->bad_input;
-  if (!bad_input && replica.schedule_restart()) {
-    console_.say(fmt::format("{}; restarting it ({} of {})", describe(replica, death),
-                             replica.restarts(), spec.max_restarts));
-    if (death.suspect) blame(replica, *death.suspect);
+/// As soon as this host knows which of its addresses the others reach.
+void Supervisor::join_multicast() {
+  if (charter_.multicast.empty() || !member_.in_cluster ||
+      (site_.addresses.empty() && !state_.configured()) || std::exchange(tried_multicast_, true)) {
     return;
   }
-
-  failed_ = true;
-  if (!bad_input && replica.restarts() > 0) {
-    console_.say(fmt::format("{}; giving up, as max_restarts is {}", describe(replica, death),
-                             spec.max_restarts));
-  } else if (!death.failure) {
-    console_.say(describe(replica, death));
+  const std::vector<std::string> own =
+      site_.addresses.empty() ? site_.addresses_in(state_) : site_.addresses;
+  try {
+    multicast_ =
+        detail::Multicast::join({charter_.multicast, own.empty() ? "127.0.0.1" : own.front(),
+                                 member_.key, charter_.run, tree_.rank(), site_.reach.encrypt});
+  } catch (const Error& error) {
+    return console_.say("[" + member_.own.host_name +
+                        "] warning: going on without multicast: " + error.what());
   }
-  // Told first, a source stops before it sends much more to a receiver that has gone.
-  if (start_up_.started()) shutdown_.drain();
-  retire(replica, Stage::failed, false);
-  // After a mistake in the topology the other constructors are heard out, to report all at once.
-  if (!start_up_.started() && (start_up_.configured() || !bad_input)) shutdown_.cancel();
+  events_.watch(multicast_->descriptor(), tree_tag);
+  tree_.use(*multicast_);
 }
 
-void Supervisor::blame(const Replica& replica, const detail::MessageId& message) {
-  const DeviceSpec& spec = replica.spec();
-  if (!poisons_.count_try(replica.device(), message, spec.max_tries)) return;
-  console_.say(describe(topology_, poisons_.set_aside().back()));
-  for (Replica& sibling : replicas_) {
-    if (sibling.device() == replica.device()) sibling.tell(detail::SetAside{message});
+/// The root needs them for its progress line and to judge a drain, and has nothing later if this
+/// host is lost. It gets a few hundred a second at most.
+Clock::time_point Supervisor::send_tallies() {
+  if (director_ || !state_.started()) return Clock::time_point::max();
+  if (Clock::now() < tallies_due_) return tallies_due_;
+  constexpr std::uint32_t hosts_a_second = 250;
+  if (const std::uint64_t progress = crew_.progress();
+      std::exchange(progress_told_, progress) != progress) {
+    tree_.report(pack<Report>(Tallies{crew_.tallies(false)}));
   }
-}
-
-void Supervisor::retire(Replica& replica, Stage last, bool streams_ended) {
-  replica.end(last);
-  std::vector<bool> neighbours(topology_.devices.size());
-  for (const ChannelSpec& channel : topology_.channels) {
-    if (channel.from.device == replica.device()) neighbours[channel.to.device] = true;
-    if (channel.to.device == replica.device()) neighbours[channel.from.device] = true;
-  }
-  for (Replica& other : replicas_) {
-    if (neighbours[other.device()]) other.tell(detail::PeerGone{replica.name(), streams_ended});
-  }
+  return tallies_due_ = Clock::now() + std::chrono::seconds(1 + charter_.hosts / hosts_a_second);
 }
 
 }  // namespace tailrace::runner

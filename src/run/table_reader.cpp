@@ -54,6 +54,25 @@ std::optional<std::uint32_t> TableReader::count(const std::string& key, std::uin
   });
 }
 
+std::vector<std::uint32_t> TableReader::counts(const std::string& key, std::uint32_t high) const {
+  std::vector<std::uint32_t> all;
+  try {
+    for (const std::string& text : list(key))
+      all.push_back(static_cast<std::uint32_t>(detail::parse_signed(text, 0, high)));
+  } catch (const InputError& error) {
+    reject(key, error.what());
+  }
+  return all;
+}
+
+std::optional<bool> TableReader::flag(const std::string& key) const {
+  return parsed(key, [](const std::string& text) {
+    bool value = false;
+    detail::parse_option(text, value);
+    return value;
+  });
+}
+
 std::optional<std::size_t> TableReader::size(const std::string& key) const {
   return parsed(key, [](const std::string& text) {
     Size value;

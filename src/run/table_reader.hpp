@@ -26,6 +26,9 @@ class TableReader {
                                     const std::vector<std::string>& words) const;
   std::optional<std::uint32_t> count(const std::string& key, std::uint32_t low,
                                      std::uint32_t high) const;
+  /// A list of counts from 0.
+  std::vector<std::uint32_t> counts(const std::string& key, std::uint32_t high) const;
+  std::optional<bool> flag(const std::string& key) const;
   /// Each is above zero.
   std::optional<std::size_t> size(const std::string& key) const;
   std::optional<std::chrono::nanoseconds> duration(const std::string& key) const;

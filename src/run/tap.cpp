@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include <cerrno>
-#include <filesystem>
-#include <set>
 
 #include "channel/node_core.hpp"
 #include "channel/receive_end.hpp"
@@ -13,33 +11,12 @@
 #include "os/signals.hpp"
 #include "os/text.hpp"
 #include "run/console.hpp"
+#include "run/desk_client.hpp"
 #include "run/tap_lines.hpp"
 #include "run/tap_protocol.hpp"
 
 namespace tailrace::runner {
 namespace {
-
-std::string only_live_run() {
-  const auto root = std::filesystem::path(os::DomainDirectory("default").path()).parent_path();
-  std::set<std::string> live;
-  std::error_code absent;
-  for (const auto& entry : std::filesystem::directory_iterator(root, absent)) {
-    try {
-      const os::DomainDirectory directory(entry.path().filename().native());
-      if (directory.connect(tap_entry)) live.insert(directory.name());
-    } catch (const Error&) {
-      continue;  // It is not a domain, or not this user's.
-    }
-  }
-  if (live.size() == 1) return *live.begin();
-  if (live.empty()) {
-    throw InputError("there is no live run (looked in " + text::quoted(root.native()) + ")");
-  }
-  std::string names;
-  for (const std::string& name : live) names += (names.empty() ? "" : ", ") + name;
-  throw InputError(
-      fmt::format("there are {} live runs; choose one with --domain: {}", live.size(), names));
-}
 
 void check_new_recording(const std::string& path) {
   if (os::kind_of(path) != os::PathKind::absent) {
@@ -127,11 +104,7 @@ class TapClient {
 
  private:
   void listen(const nlohmann::json& answer) {
-    const auto device = answer.at("device").get<std::string>();
-    const auto replicas = answer.at("replicas").get<std::uint32_t>();
-    for (std::uint32_t replica = 0; replica < replicas; ++replica) {
-      senders_.push_back(replicas == 1 ? device : fmt::format("{}/{}", device, replica));
-    }
+    senders_ = answer.at("replicas").get<std::vector<std::string>>();
     port_ = options_.target.substr(0, options_.target.find('.')) + "." +
             answer.at("port").get<std::string>();
     // It holds no persistent buffer, so that nobody waits for a stopped tap to hand one over.

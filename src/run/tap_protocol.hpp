@@ -4,7 +4,7 @@
 //
 //   tap                                  supervisor
 //   {"version", "target", ...}      ->   once the devices are configured, orders the tap
-//                                   <-   {"address", "device", "port", "replicas"}, or {"error"}
+//                                   <-   {"address", "port", "replicas"}, or {"error"}
 //   ... samples flow from the devices to the tap, at that address ...
 //   {}                              ->   withdraws the tap, as it does when the devices have ended
 //                                   <-   {"missed"}, and a hang-up

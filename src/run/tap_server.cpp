@@ -6,6 +6,7 @@
 
 #include "os/identity.hpp"
 #include "os/text.hpp"
+#include "run/placement.hpp"
 
 namespace tailrace::runner {
 namespace {
@@ -24,18 +25,22 @@ void check_tapped_port(const Replica& replica, const std::string& port) {
 
 }  // namespace
 
-TapServer::TapServer(const std::string& domain, Replicas& replicas, const os::EventSet& events,
+TapServer::TapServer(const std::string& domain, bool is_root, const Topology& topology,
+                     const RunState& state, Replicas& replicas, const os::EventSet& events,
                      std::uint64_t tag)
     : directory_(domain),
+      topology_(topology),
+      state_(state),
       replicas_(replicas),
       events_(events),
-      tag_(tag),
-      listener_(directory_.listen(tap_entry)) {
+      tag_(tag) {
+  if (!is_root && directory_.is_listening(tap_entry)) return;
+  listener_ = directory_.listen(tap_entry);
   events_.watch(listener_, tag_);
 }
 
 TapServer::~TapServer() {
-  directory_.remove(tap_entry);
+  if (listener_) directory_.remove(tap_entry);
   try {
     for (Client& client : clients_) withdraw(client);
   } catch (const std::exception&) {
@@ -82,22 +87,15 @@ void TapServer::tick(bool configured) {
 }
 
 std::vector<Replica*> TapServer::find_replicas(const std::string& name) const {
-  const std::string device = name.substr(0, name.find('/'));
-  std::vector<std::string> devices;
+  const ReplicaId id = require_replica(topology_, state_, name);
+  const bool one = name.find('/') != std::string::npos;
   std::vector<Replica*> found;
   for (Replica& replica : replicas_) {
-    if (replica.spec().name() == device) found.push_back(&replica);
-    if (devices.size() == replica.device()) devices.push_back(replica.spec().name());
+    if (one ? replica.id() == id : replica.id().device == id.device) found.push_back(&replica);
   }
-  if (found.empty()) {
-    throw Error("unknown device " + text::quoted(device) + text::suggestion(device, devices));
-  }
-  if (name == device) return found;
-  for (std::size_t index = 0; index < found.size(); ++index) {
-    if (name == fmt::format("{}/{}", device, index)) return {found[index]};
-  }
-  throw Error(fmt::format("there is no replica {}: device {} has {}, counted from 0",
-                          text::quoted(name), text::quoted(device), found.size()));
+  if (!found.empty()) return found;
+  throw Error(fmt::format("{} runs on the host of rank {}; tap it there", text::quoted(name),
+                          state_.devices[id.device].hosts[id.replica]));
 }
 
 /// In turns, since a device may count in a slot for a moment after its tap has been withdrawn.
@@ -128,11 +126,9 @@ bool TapServer::grant(Client& client) {
     return false;
   }
   client.missed_before = missed_in_slot(client);
-  const DeviceSpec& spec = client.tapped.front()->spec();
-  send_json(client.socket, {{"address", plan.address},
-                            {"device", spec.name()},
-                            {"port", plan.port},
-                            {"replicas", spec.replicas}});
+  std::vector<std::string> names(client.tapped.size());
+  std::ranges::transform(client.tapped, names.begin(), &Replica::name);
+  send_json(client.socket, {{"address", plan.address}, {"port", plan.port}, {"replicas", names}});
   for (Replica* replica : client.tapped) replica->add_tap(plan);
   return true;
 }

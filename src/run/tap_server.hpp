@@ -14,8 +14,10 @@ namespace tailrace::runner {
 /// samples do not pass through it, and no call blocks.
 class TapServer {
  public:
-  /// The domain must be this run's. Its sockets are watched under `tag`.
-  TapServer(const std::string& domain, Replicas& replicas, const os::EventSet& events,
+  /// It serves this host's replicas, unless another rank that shares the directory does.
+  /// The root always does. Its sockets are watched under `tag`.
+  TapServer(const std::string& domain, bool is_root, const Topology& topology,
+            const RunState& state, Replicas& replicas, const os::EventSet& events,
             std::uint64_t tag);
   TapServer(const TapServer&) = delete;
   TapServer& operator=(const TapServer&) = delete;
@@ -45,6 +47,8 @@ class TapServer {
   static void withdraw(Client& client);
 
   os::DomainDirectory directory_;
+  const Topology& topology_;
+  const RunState& state_;
   Replicas& replicas_;
   const os::EventSet& events_;
   std::uint64_t tag_;

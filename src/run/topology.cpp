@@ -9,6 +9,7 @@
 #include "os/process.hpp"
 #include "os/text.hpp"
 #include "run/channels.hpp"
+#include "run/run_options.hpp"
 #include "run/table_reader.hpp"
 #include "run/validation.hpp"
 #include "stock/catalogue.hpp"
@@ -65,7 +66,7 @@ void report_missing_kind(const Table& table, Mistakes& mistakes) {
                                 " needs a 'type', for a stock device, or a 'command'");
 }
 
-void read_kind(DeviceSpec& device, const std::string& base, Mistakes& mistakes) {
+void read_kind(DeviceSpec& device, const std::string& base, bool partial, Mistakes& mistakes) {
   const TableReader reader(device.table, mistakes);
   if (reader.has("type") && reader.has("command")) {
     reader.reject("command", "a device has a 'type' or a 'command', not both");
@@ -80,21 +81,23 @@ void read_kind(DeviceSpec& device, const std::string& base, Mistakes& mistakes) 
       if (!device.command.empty()) device.program = find_program(device.command[0], base);
     } catch (const InputError& error) {
       const bool spaced = device.command[0].find(' ') != std::string::npos;
-      reader.reject("command",
-                    std::string(error.what()) +
-                        (spaced ? R"(; give arguments as a list, as in ["./mine", "-v"])" : ""));
+      device.program_fault =
+          std::string(error.what()) +
+          (spaced ? R"(; give arguments as a list, as in ["./mine", "-v"])" : "");
+      if (!partial) reader.reject("command", device.program_fault);
     }
   } else {
     report_missing_kind(device.table, mistakes);
   }
 }
 
-DeviceSpec read_device(Table table, const std::string& base, Mistakes& mistakes) {
+DeviceSpec read_device(Table table, const std::string& base, bool partial, Mistakes& mistakes) {
   constexpr std::uint32_t most = std::numeric_limits<std::uint32_t>::max();
+  constexpr std::uint32_t most_cores = 65535;
   DeviceSpec device;
   device.table = std::move(table);
   check_name("device", device.name(), device.table.place, mistakes);
-  read_kind(device, base, mistakes);
+  read_kind(device, base, partial, mistakes);
 
   const TableReader reader(device.table, mistakes);
   device.replicas = reader.count("replicas", 1, replica_limit).value_or(device.replicas);
@@ -103,9 +106,9 @@ DeviceSpec read_device(Table table, const std::string& base, Mistakes& mistakes)
   device.max_restarts = reader.count("max_restarts", 0, most).value_or(device.max_restarts);
   device.max_tries = reader.count("max_tries", 1, most).value_or(device.max_tries);
   device.start_timeout = reader.duration("start_timeout").value_or(device.start_timeout);
-  for (const std::string& host : reader.list("hosts")) {
-    if (host != "0") reader.reject("hosts", "a run has one host, so the only rank is 0");
-  }
+  device.hosts = reader.counts("hosts", host_limit - 1);
+  device.cores = reader.counts("pin.cores", most_cores);
+  device.numa = reader.counts("pin.numa", most_cores);
   for (const auto& [key, value] : device.table.values) {
     if (std::ranges::count(runner_keys(), key) == 0) device.options[key] = value.setting;
   }
@@ -115,14 +118,14 @@ DeviceSpec read_device(Table table, const std::string& base, Mistakes& mistakes)
 }  // namespace
 
 const std::vector<std::string>& runner_keys() {
-  static const std::vector<std::string> keys{"type",      "command",       "replicas",
-                                             "memory",    "restart",       "max_restarts",
-                                             "max_tries", "start_timeout", "hosts"};
+  static const std::vector<std::string> keys{
+      "type",      "command",       "replicas", "memory",    "restart", "max_restarts",
+      "max_tries", "start_timeout", "hosts",    "pin.cores", "pin.numa"};
   return keys;
 }
 
 std::string DeviceSpec::replica_name(std::uint32_t replica) const {
-  return replicas == 1 ? name() : fmt::format("{}/{}", name(), replica);
+  return detail::replica_name(name(), replicas, replica);
 }
 
 bool Topology::feeds(std::size_t upstream, std::size_t downstream) const {
@@ -140,8 +143,24 @@ bool Topology::feeds(std::size_t upstream, std::size_t downstream) const {
   return reached[downstream];
 }
 
+std::set<std::uint32_t> Topology::senders_of(std::size_t device) const {
+  std::set<std::uint32_t> found;
+  for (const ChannelSpec& channel : channels) {
+    if (channel.to.device == device) found.insert(static_cast<std::uint32_t>(channel.from.device));
+  }
+  return found;
+}
+
+std::set<std::uint32_t> Topology::receivers_of(std::size_t device) const {
+  std::set<std::uint32_t> found;
+  for (const ChannelSpec& channel : channels) {
+    if (channel.from.device == device) found.insert(static_cast<std::uint32_t>(channel.to.device));
+  }
+  return found;
+}
+
 Topology load_topology(const std::string& path, const std::vector<std::string>& overrides,
-                       Mistakes& mistakes) {
+                       bool partial, Mistakes& mistakes) {
   Topology topology;
   topology.path = path;
   std::optional<Document> document = read_document(path, overrides, mistakes);
@@ -153,12 +172,14 @@ Topology load_topology(const std::string& path, const std::vector<std::string>& 
     }
     return topology;
   }
+  topology.fingerprint = document->fingerprint();
   topology.all_channels_read = !document->channels.empty() || !mistakes.any();
   for (Table& table : document->devices) {
-    topology.devices.push_back(read_device(std::move(table), topology.base, mistakes));
+    topology.devices.push_back(read_device(std::move(table), topology.base, partial, mistakes));
   }
   for (const Table& table : document->channels) read_channel(table, topology, mistakes);
-  check_stock_devices(topology, mistakes);
+  topology.stock_checked = !partial;
+  if (!partial) check_stock_devices(topology, mistakes);
   check_files(topology, mistakes);
   return topology;
 }

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -19,6 +20,7 @@ struct DeviceSpec {
   Table table;                          ///< As written, with the runner's own keys.
   const stock::Entry* stock = nullptr;  ///< Null for a `command`, and for an unknown type.
   std::string program;                  ///< Where the command's first word was found.
+  std::string program_fault;            ///< Or why it was not, where that is no mistake yet.
   std::vector<std::string> command;
   std::uint32_t replicas = 1;
   std::size_t memory = std::size_t{1} << 30U;
@@ -26,6 +28,8 @@ struct DeviceSpec {
   std::uint32_t max_restarts = 10;
   std::uint32_t max_tries = 3;
   std::chrono::nanoseconds start_timeout = std::chrono::seconds(60);
+  std::vector<std::uint32_t> hosts;
+  std::vector<std::uint32_t> cores, numa;
   std::map<std::string, detail::Setting> options;
 
   const std::string& name() const noexcept { return table.name; }
@@ -52,6 +56,8 @@ struct ChannelSpec {
   Overflow overflow = Overflow::block;
   Filter filter{};
   Compression compression{};
+  std::chrono::nanoseconds idle_timeout = std::chrono::seconds(10);
+  bool balance = true;
 };
 
 struct Topology {
@@ -61,17 +67,23 @@ struct Topology {
   std::vector<ChannelSpec> channels;
   /// False if a mistake made us leave a channel out. What seems unconnected is then not reported.
   bool all_channels_read = true;
+  bool stock_checked = false;     ///< The constructors of its stock devices have been tried.
+  std::uint64_t fingerprint = 0;  ///< Of all its keys and values.
 
   /// Whether data flows from one device to the other, through one channel or more.
   bool feeds(std::size_t upstream, std::size_t downstream) const;
+  /// The devices at the other ends of its channels.
+  std::set<std::uint32_t> senders_of(std::size_t device) const;
+  std::set<std::uint32_t> receivers_of(std::size_t device) const;
 };
 
 /// The keys of a device's table that the runner reads. The rest are the device's options.
 const std::vector<std::string>& runner_keys();
 
 /// Reads a topology and checks all that can be known without starting anything. The result may be
-/// run only if there are no mistakes. Throws InputError if the file cannot be read.
+/// run only if there are no mistakes. Throws InputError if the file cannot be read. With `partial`,
+/// programs and stock devices are left to the hosts that run them, which may have other files.
 Topology load_topology(const std::string& path, const std::vector<std::string>& overrides,
-                       Mistakes& mistakes);
+                       bool partial, Mistakes& mistakes);
 
 }  // namespace tailrace::runner

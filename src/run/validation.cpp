@@ -8,6 +8,7 @@
 
 #include "device/runtime.hpp"
 #include "os/text.hpp"
+#include "run/placement.hpp"
 #include "run/plan.hpp"
 #include "stock/catalogue.hpp"
 
@@ -18,6 +19,11 @@ namespace fs = std::filesystem;
 
 bool contains(const std::vector<std::string>& words, const std::string& word) {
   return std::ranges::find(words, word) != words.end();
+}
+
+detail::Plan first_plan(const Topology& topology, std::size_t device) {
+  return make_plan(topology, place_replicas(topology, 1), {static_cast<std::uint32_t>(device), 0},
+                   {});
 }
 
 bool is_stock(const DeviceSpec& device, std::string_view type) {
@@ -86,7 +92,7 @@ void check_repeats_return(const Topology& topology, std::size_t sink, Mistakes& 
 /// gives it the name that was meant, and asks again.
 void check_stock_device(const Topology& topology, std::size_t index, Mistakes& mistakes) {
   const DeviceSpec& device = topology.devices[index];
-  detail::Plan plan = make_plan(topology, index, 0, {});
+  detail::Plan plan = first_plan(topology, index);
   std::vector<std::string> dropped;
   std::set<std::string> mended;
   for (;;) {
@@ -167,7 +173,7 @@ void check_declared(const Topology& topology, std::size_t device,
     check_frames_stay_whole(topology, device, mistakes);
   }
   if (spec.replicas > 1 && is_stock(spec, "file-sink") &&
-      make_plan(topology, device, 0, {}).may_see_repeats) {
+      first_plan(topology, device).may_see_repeats) {
     check_repeats_return(topology, device, mistakes);
   }
   if (!topology.all_channels_read) return;

@@ -26,7 +26,7 @@ struct Worker::Shared {
 };
 
 Worker::Worker(const DeviceSpec& device, const std::string& name, os::Fd line,
-               std::shared_ptr<const os::Bell> thread_ended) {
+               const os::Surroundings& surroundings, std::shared_ptr<const os::Bell> thread_ended) {
   if (thread_ended) {
     shared_ = std::make_shared<Shared>();
     shared_->line = std::move(line);
@@ -41,9 +41,9 @@ Worker::Worker(const DeviceSpec& device, const std::string& name, os::Fd line,
     process_.emplace(os::own_program,
                      std::vector<std::string>{"tailrace", device_subcommand,
                                               std::string(device.stock->name), name},
-                     line, detail::line_variable);
+                     line, detail::line_variable, surroundings);
   } else {
-    process_.emplace(device.program, device.command, line, detail::line_variable);
+    process_.emplace(device.program, device.command, line, detail::line_variable, surroundings);
   }
 }
 

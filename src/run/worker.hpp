@@ -19,7 +19,7 @@ class Worker {
  public:
   /// Starts a thread, which rings `thread_ended` as it ends, or a process if that is null.
   Worker(const DeviceSpec& device, const std::string& name, os::Fd line,
-         std::shared_ptr<const os::Bell> thread_ended);
+         const os::Surroundings& surroundings, std::shared_ptr<const os::Bell> thread_ended);
   Worker(const Worker&) = delete;
   Worker& operator=(const Worker&) = delete;
   ~Worker();

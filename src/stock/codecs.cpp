@@ -16,10 +16,10 @@ namespace {
 
 class Compress final : public Device {
  public:
-  Compress() {
-    level_ = option("level", codec::levels(encoding_).usual);
-    const std::string why = detail::compression_fault({encoding_, level_});
-    if (!why.empty()) reject_option("level", why);
+  Compress() { read_level(); }
+
+  void on_option(const std::string& key) override {
+    key == "level" ? read_level() : Device::on_option(key);
   }
 
   void on_message(Message message) override {
@@ -33,6 +33,13 @@ class Compress final : public Device {
   }
 
  private:
+  void read_level() {
+    const int level = option("level", codec::levels(encoding_).usual);
+    const std::string why = detail::compression_fault({encoding_, level});
+    if (!why.empty()) reject_option("level", why);
+    level_ = level;
+  }
+
   /// Returns the room that the part now takes, on top of what its message already `held`.
   std::size_t compress(Part& part, std::size_t held) {
     const std::size_t bound = codec::bound(encoding_, part.payload.size());

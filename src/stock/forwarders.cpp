@@ -19,8 +19,12 @@ class Relay final : public Device {
     send(std::move(message));
   }
 
+  void on_option(const std::string& /*key*/) override {
+    delay_ = option<std::chrono::nanoseconds>("delay");
+  }
+
  private:
-  const std::chrono::nanoseconds delay_ = option("delay", std::chrono::nanoseconds(0));
+  std::chrono::nanoseconds delay_ = option("delay", std::chrono::nanoseconds(0));
 };
 
 class Builder final : public Device {

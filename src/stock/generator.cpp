@@ -4,6 +4,7 @@
 #include <numeric>
 #include <optional>
 
+#include "cluster/counters.hpp"
 #include "device/runtime.hpp"
 #include "os/text.hpp"
 #include "stock/devices.hpp"
@@ -18,9 +19,7 @@ namespace {
 class Generator final : public SourceDevice {
  public:
   Generator() {
-    if (has_option("rate")) rate_ = option<double>("rate");
-    if (rate_ && *rate_ <= 0)
-      reject_option("rate", "it must be over 0; leave it out for no pacing");
+    if (has_option("rate")) read_rate();
     if (sources_ == 0 || sources_ > Message::part_limit) {
       reject_option("sources", fmt::format("it must be from 1 to {}", Message::part_limit));
     }
@@ -34,6 +33,12 @@ class Generator final : public SourceDevice {
     std::vector<std::uint32_t> all(sources_);
     std::iota(all.begin(), all.end(), 0);
     share_out(all);
+  }
+
+  void on_option(const std::string& key) override {
+    if (key != "rate") return Device::on_option(key);
+    read_rate();
+    if (start_) pace_from_here();
   }
 
   bool produce() override {
@@ -50,21 +55,39 @@ class Generator final : public SourceDevice {
   }
 
  private:
+  void read_rate() {
+    const auto rate = option<double>("rate");
+    if (rate <= 0) reject_option("rate", "it must be over 0; leave it out for no pacing");
+    rate_ = rate;
+  }
+
+  Clock::duration time_paused() {
+    return std::chrono::nanoseconds(detail::counters_of(*this).paused_ns.get());
+  }
+
+  void pace_from_here() {
+    start_ = Clock::now() - time_paused();
+    first_paced_ = frame_;
+  }
+
   void begin() {
     start_ = detail::first_start_of(*this);
     frame_ = resume_frame();
+    // It has been restarted, after its rate was lowered.
+    if (rate_ && !due().passed()) pace_from_here();
     if (own_sources().size() > 1 &&
         footprint(size_) > detail::memory_of(*this) / own_sources().size()) {
       warn_of_large_frame(*this, frame_);
     }
   }
 
-  /// Counted from the start, so that neither a late frame nor a restart delays the rest.
-  Deadline due() const {
+  /// Counted from the start, so that neither a late frame nor a restart delays the rest. A
+  /// pause does.
+  Deadline due() {
     constexpr double longer_than_any_run = 1e9;
     const std::chrono::duration<double> delay(
-        std::min(static_cast<double>(frame_) / *rate_, longer_than_any_run));
-    return *start_ + std::chrono::duration_cast<Clock::duration>(delay);
+        std::min(static_cast<double>(frame_ - first_paced_) / *rate_, longer_than_any_run));
+    return *start_ + time_paused() + std::chrono::duration_cast<Clock::duration>(delay);
   }
 
   const std::uint32_t sources_ = option<std::uint32_t>("sources", 4);
@@ -75,6 +98,7 @@ class Generator final : public SourceDevice {
 
   std::optional<Clock::time_point> start_;
   std::uint64_t frame_ = 0;
+  std::uint64_t first_paced_ = 0;
 };
 
 }  // namespace

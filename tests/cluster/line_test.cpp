@@ -27,7 +27,7 @@ TEST_F(LineTest, CarriesAPlanWithItsCounters) {
   plan.restarted = true;
   plan.options["sources"] = {{"1", "2"}, true};
   plan.inputs.push_back(
-      {"in", "local://a.out", Pattern::publish, false, 4096, Overflow::drop_newest, {"a/0"}});
+      {"in", "a.out", Pattern::publish, false, {{"a", 2, 3, 4096, Overflow::drop_newest}}});
   const CounterPage page;
   page.counters().lost.set(7);
   supervisor.send(Configure{plan}, page.descriptor().get());
@@ -38,8 +38,8 @@ TEST_F(LineTest, CarriesAPlanWithItsCounters) {
   EXPECT_EQ(got.memory, plan.memory);
   EXPECT_TRUE(got.restarted);
   EXPECT_THAT(got.options.at("sources").values, testing::ElementsAre("1", "2"));
-  EXPECT_EQ(got.inputs.at(0).overflow, Overflow::drop_newest);
-  EXPECT_THAT(got.inputs.at(0).peers, testing::ElementsAre("a/0"));
+  EXPECT_EQ(got.inputs.at(0).channels.at(0).overflow, Overflow::drop_newest);
+  EXPECT_EQ(got.inputs.at(0).channels.at(0).name_of(2), "a/2");
   EXPECT_TRUE(std::holds_alternative<Drain>(device.receive_order().value()));
   EXPECT_EQ(CounterPage(device.take_attachment()).counters().lost.get(), 7U);
   EXPECT_FALSE(device.receive_order());
@@ -75,16 +75,23 @@ TEST_F(LineTest, DeliversWhatWasSentBeforeAHangUp) {
   EXPECT_TRUE(supervisor.flush());
 }
 
-TEST(Codec, RefusesAnotherVersion) {
-  EXPECT_THAT([] { decode_order("[999,1,[]]"); },
-              ThrowsMessage<Error>(HasSubstr("different versions")));
+TEST_F(LineTest, NamesTheVersionOfAProgramThatSpeaksAnother) {
+  const std::string first = ".[2,0,[]]";
+  ASSERT_EQ(os::send_packet(device.socket(), std::as_bytes(std::span(first))), os::Io::done);
+  EXPECT_THAT([&] { supervisor.receive_answer(); },
+              ThrowsMessage<Error>(HasSubstr("here, 2 there")));
 }
 
 TEST(Codec, RefusesMalformedMessages) {
-  const std::string start = "[" + std::to_string(line_version) + ",";
-  for (const char* rest : {"", "2]", "99,[]]", "2,[1]]", "5,[-1,0]]", "6,[3]]", "6,[\"\\u20ac\"]]",
-                           "1,[2,[]]]", "1,[1,[4294967296]]]"}) {
-    EXPECT_THROW(decode_answer(start + rest), Error) << rest;
+  const std::string whole = encode(Answer(Connected{true, {1, 300, 70000}}));
+  for (std::size_t size = 0; size < whole.size(); ++size) {
+    EXPECT_THROW(decode_answer(whole.substr(0, size)), Error) << size;
+  }
+  using namespace std::string_literals;
+  // Too long; of no kind; a flag of 2; a list longer than the message; a source of 2^32.
+  for (const std::string& bytes : {whole + "x", "\x63"s, "\x01\x02\x00"s, "\x01\x01\xff\xff\x7f"s,
+                                   "\x01\x01\x01\x80\x80\x80\x80\x10"s}) {
+    EXPECT_THROW(decode_answer(bytes), Error) << bytes.size();
   }
 }
 

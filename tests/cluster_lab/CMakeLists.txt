@@ -37,4 +37,7 @@ endif()
 if(NOT TAILRACE_BRIEF)
   tailrace_scenarios(Cluster scenarios.py tailrace=$<TARGET_FILE:tailrace_cli>
     "data=${PROJECT_SOURCE_DIR}/../shared/data")
+  set(programs tailrace=$<TARGET_FILE:tailrace_cli> device=$<TARGET_FILE:user_device>)
+  tailrace_scenarios(ByHand by_hand.py ${programs})
+  tailrace_scenarios(Control control.py ${programs})
 endif()

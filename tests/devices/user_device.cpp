@@ -11,6 +11,7 @@
 #include <fstream>
 #include <optional>
 #include <tailrace/tailrace.hpp>
+#include <thread>
 
 namespace {
 
@@ -81,6 +82,28 @@ struct Crash : tailrace::Device {
   std::string how = choice_option("how", {"abort", "throw", "exit", "kill", "hang"});
   std::uint64_t times = option<std::uint64_t>("times", UINT64_MAX);
   std::string tally = path_option("tally");
+};
+
+/// A builder that prints what it `says`, and whose options can be set while it runs.
+struct Build : tailrace::Device {
+  Build() { build_frames({.timeout = 20s}); }
+  void on_connect() override {
+    on_option("says");
+    if (has_option("says")) std::fputs("\x1b unfinished", stderr);
+  }
+  void on_option(const std::string& key) override {
+    delay = option("delay", 0s);
+    says = option("says", "");
+    if (key == "says" && !says.empty()) std::printf("%s to output\n", says.c_str());
+    std::fflush(stdout);
+  }
+  void on_message(Message frame) override {
+    std::this_thread::sleep_for(delay);
+    send(std::move(frame));
+  }
+
+  std::chrono::nanoseconds delay = option("delay", 0s);
+  std::string says = option("says", "");
 };
 
 /// Makes only what is wanted of ten frames.
@@ -240,6 +263,7 @@ int main(int argc, char** argv) {
   if (kind == "split") return tailrace::run<Split>(argc, argv);
   if (kind == "join") return tailrace::run<Join>(argc, argv);
   if (kind == "crash") return tailrace::run<Crash>(argc, argv);
+  if (kind == "build") return tailrace::run<Build>(argc, argv);
   if (kind == "lazy") return tailrace::run<Lazy>(argc, argv);
   if (kind == "locate") return tailrace::run<Locate>(argc, argv);
   if (kind == "calibrate") return tailrace::run<Calibrate>(argc, argv);

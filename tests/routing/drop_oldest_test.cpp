@@ -97,7 +97,7 @@ TEST_P(DropOldest, NothingIsDroppedForASendThatAnotherSubscriberBlocks) {
 TEST_P(DropOldest, TheNewestWaitForASupervisedSubscriberToComeBack) {
   Sender out = detail::ChannelAccess::wrap(detail::SendEnd::open(
       detail::ChannelAccess::core(near),
-      {.address = address(), .shape = {detail::Pattern::publish}, .window = 3 * kib}, {"far"}));
+      {.address = address(), .shape = {detail::Pattern::publish}, .window = 3 * kib}, {{"far"}}));
   Receiver in = far.subscribe(address(), newest);
   out.wait_for_receivers(1, ample).value();
   publish_numbers(near, out, 0, 10, kib);

@@ -152,13 +152,10 @@ TEST_P(Filters, OneThatMakesNoSenseIsAnError) {
 
 TEST_P(Filters, ASupervisedLaneHasItsFilterBeforeAnyLinkAndBetweenLinks) {
   const Filter even{.every = 2};
-  Sender out =
-      detail::ChannelAccess::wrap(detail::SendEnd::open(detail::ChannelAccess::core(near),
-                                                        {.address = address(),
-                                                         .shape = {detail::Pattern::publish},
-                                                         .window = mib,
-                                                         .filters = {{"far", even}}},
-                                                        {"far"}));
+  Sender out = detail::ChannelAccess::wrap(detail::SendEnd::open(
+      detail::ChannelAccess::core(near),
+      {.address = address(), .shape = {detail::Pattern::publish}, .window = mib},
+      {{.name = "far", .filter = even}}));
   for (int life = 0; life < 2; ++life) {
     ASSERT_TRUE(eventually([&] { return out.stats().receivers == 0; }));
     out.try_send(numbered(near, 1)).value();
@@ -176,14 +173,10 @@ TEST_P(Filters, AReceiptLastsUntilTheWantedPartsHaveBeenDealtWith) {
     const bool push = pattern == detail::Pattern::push;
     const std::string name = address(push ? "push" : "publish");
     Receiver in = push ? far.pull(name) : far.subscribe(name, {.filter = one});
-    Sender out =
-        detail::ChannelAccess::wrap(detail::SendEnd::open(detail::ChannelAccess::core(near),
-                                                          {.address = name,
-                                                           .shape = {pattern},
-                                                           .at_least_once = true,
-                                                           .window = mib,
-                                                           .filters = {{"far", one}}},
-                                                          {"far"}));
+    Sender out = detail::ChannelAccess::wrap(detail::SendEnd::open(
+        detail::ChannelAccess::core(near),
+        {.address = name, .shape = {pattern}, .at_least_once = true, .window = mib},
+        {{.name = "far", .filter = one}}));
     const auto send_with_receipt = [&](Message message) {
       const auto receipt = std::make_shared<detail::Receipt>();
       detail::MessageAccess::receipts(message).push_back(receipt);

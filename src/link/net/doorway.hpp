@@ -29,11 +29,12 @@ class Doorway {
   /// cannot.
   std::vector<std::string> listen_on(const std::vector<std::string>& rails);
 
+  void keep(std::unique_ptr<RailListener> listener);
+
   /// Gives each caller that has proved itself, with its first note.
   void service(const std::function<void(std::unique_ptr<Talk>, Note)>& admit);
 
  private:
-  void keep(std::unique_ptr<RailListener> listener);
   bool make_room();
 
   const Surroundings& surroundings_;

@@ -29,6 +29,7 @@ class NetOut final : public OutLink {
   }
   std::string fault() const override { return session_->fault(); }
 
+  bool silent() override { return session_->silent(); }
   bool has_room(const Demand& demand) override { return session_->has_room(demand); }
   Offer offer(const Message& /*message*/, const Demand& demand) override {
     if (!session_->could_ever_take(demand)) return Offer::too_large;

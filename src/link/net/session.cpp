@@ -62,6 +62,11 @@ bool Session::suspended() {
   return !any_rail_speaks() && beats_to_live_ == 0;
 }
 
+bool Session::silent() {
+  const std::lock_guard lock(mutex_);
+  return !any_rail_is_lively();
+}
+
 bool Session::lost() {
   const std::lock_guard lock(mutex_);
   return lost_;

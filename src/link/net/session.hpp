@@ -57,6 +57,8 @@ class Session : public std::enable_shared_from_this<Session> {
   bool over() const noexcept { return over_.load(std::memory_order_acquire); }  // [over]
   /// Whether it has not been heard from for so long that waiting for it is no use.
   bool suspended();
+  /// Whether it is well on the way to that.
+  bool silent();
   /// Whether it ended in a way that a new link between the same ends could mend.
   bool lost();
   /// Whether the peer has ever spoken on it.

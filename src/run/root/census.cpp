@@ -1,0 +1,49 @@
+#include "run/root/census.hpp"
+
+#include <algorithm>
+
+namespace tailrace::runner {
+
+Census::Census(const Topology& topology, const RunState& state) : topology_(topology) {
+  for (std::uint32_t device = 0; device < state.devices.size(); ++device) {
+    const std::vector<Rank>& ranks = state.devices[device].hosts;
+    for (std::uint32_t replica = 0; replica < ranks.size(); ++replica)
+      add({device, replica}, ranks[replica]);
+  }
+}
+
+void Census::add(ReplicaId id, Rank rank) {
+  const DeviceSpec& spec = topology_.devices[id.device];
+  records_[id] = {&spec, spec.replica_name(id.replica), rank, Stage::waiting, {id}};
+  ++at_stage_.front();
+}
+
+void Census::note(const Tally& tally) {
+  Record& record = records_.at(tally.id);
+  if (record.ended()) return;
+  record.tally = tally;
+  record.counters.assign(std::exchange(record.tally.counts, {}));
+}
+
+bool Census::advance(ReplicaId id, Stage stage) {
+  Record& record = records_.at(id);
+  if (record.ended()) return false;
+  --at_stage_.at(static_cast<std::size_t>(std::exchange(record.stage, stage)));
+  ++at_stage_.at(static_cast<std::size_t>(stage));
+  if (!record.ended()) return true;
+  record.tally.process = 0;
+  if (stage >= Stage::stopped) record.tally.state = stage == Stage::lost ? "lost" : "stopped";
+  return true;
+}
+
+bool Census::all_reached(Stage stage) const noexcept {
+  return std::all_of(at_stage_.begin(), at_stage_.begin() + static_cast<std::size_t>(stage),
+                     [](std::size_t count) { return count == 0; });
+}
+
+std::string Census::host_of(const Record& record) const {
+  const auto host = hosts.find(record.rank);
+  return host == hosts.end() ? "" : host->second.name;
+}
+
+}  // namespace tailrace::runner

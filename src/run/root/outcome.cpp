@@ -1,0 +1,87 @@
+#include "run/root/outcome.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tailrace::runner {
+namespace {
+
+struct Frames {
+  std::uint64_t complete = 0;
+  std::uint64_t incomplete = 0;
+
+  std::uint64_t all() const noexcept { return complete + incomplete; }
+  void add(const Frames& more) noexcept {
+    complete += more.complete;
+    incomplete += more.incomplete;
+  }
+};
+
+Frames count_frames(const Topology& topology, const Census& census, bool restarted) {
+  std::vector<Frames> built(topology.devices.size());
+  std::vector<Frames> recorded(topology.devices.size());
+  for (const auto& [id, replica] : census.records()) {
+    const detail::Counters& counters = replica.counters;
+    built[replica.device()].add({counters.frames_complete.get(), counters.frames_incomplete.get()});
+    recorded[replica.device()].add(
+        {counters.recorded_complete.get(), counters.recorded_incomplete.get()});
+  }
+
+  Frames frames;
+  for (std::size_t device = 0; device < built.size(); ++device) {
+    bool last = built[device].all() > 0;
+    for (std::size_t other = 0; last && other < built.size(); ++other) {
+      last = built[other].all() == 0 || !topology.feeds(device, other);
+    }
+    if (last) frames.add(built[device]);
+  }
+  // A builder counts a frame again when a crash repeats it, and a replayed frame has no builder.
+  const Frames fullest = std::ranges::max(recorded, {}, &Frames::all);
+  return fullest.all() > 0 && (restarted || frames.all() == 0) ? fullest : frames;
+}
+
+}  // namespace
+
+Totals add_up(const Topology& topology, const Census& census) {
+  std::vector<bool> fed(topology.devices.size());
+  for (const ChannelSpec& channel : topology.channels) fed[channel.to.device] = true;
+
+  Totals totals;
+  std::uint64_t entrusted = 0;
+  std::uint64_t collected = 0;
+  for (const auto& [id, replica] : census.records()) {
+    const detail::Counters& counters = replica.counters;
+    totals.lost += replica.tally.lost;
+    entrusted += counters.entrusted.get();
+    collected += counters.collected.get();
+    totals.dropped += counters.dropped.get();
+    totals.restarts += replica.tally.restarts;
+    totals.late_parts += counters.late_parts.get();
+    totals.unexpected_parts += counters.unexpected_parts.get();
+    totals.out_of_order += counters.out_of_order.get();
+    totals.unconnected += counters.unconnected.get();
+    if (!fed[replica.device()]) totals.bytes_produced += counters.bytes_out.get();
+  }
+  for (const auto& [rank, host] : census.hosts) totals.hosts_lost += host.lost ? 1 : 0;
+  totals.lost += entrusted - std::min(entrusted, collected);
+  const Frames frames = count_frames(topology, census, totals.restarts + totals.hosts_lost > 0);
+  totals.complete_frames = frames.complete;
+  totals.incomplete_frames = frames.incomplete;
+  return totals;
+}
+
+const Record& Outcome::bottleneck() const {
+  // Not a share of each replica's own life: a source that is done in a moment holds nothing up.
+  const auto busy = [](const auto& entry) { return entry.second.tally.busy; };
+  return std::ranges::max_element(census.records(), {}, busy)->second;
+}
+
+std::string describe(const Topology& topology, const Poison& poison) {
+  return fmt::format("set aside source {}, frame {}, index {}, which crashed {} {}",
+                     poison.message.source, poison.message.frame, poison.message.index,
+                     topology.devices[poison.device].name(),
+                     poison.tries == 1 ? "once" : fmt::format("{} times", poison.tries));
+}
+
+}  // namespace tailrace::runner

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "run/restart.hpp"
+#include "run/root/census.hpp"
+
+namespace tailrace::runner {
+
+struct Totals {
+  std::uint64_t complete_frames = 0;
+  std::uint64_t incomplete_frames = 0;
+  std::uint64_t lost = 0;
+  std::uint64_t dropped = 0;
+  std::uint64_t restarts = 0;
+  std::uint64_t hosts_lost = 0;
+  std::uint64_t late_parts = 0;
+  std::uint64_t unexpected_parts = 0;
+  std::uint64_t out_of_order = 0;
+  std::uint64_t unconnected = 0;
+  std::uint64_t bytes_produced = 0;  ///< By the devices that no channel leads to.
+};
+
+Totals add_up(const Topology& topology, const Census& census);
+
+/// All that is known of a run that has ended.
+struct Outcome {
+  const Topology& topology;
+  const Census& census;
+  const std::vector<Poison>& set_aside;
+  Totals totals;
+  double seconds = 0;
+  bool started = false;
+  int exit_status = 0;
+
+  /// The replica that was busy for the largest share of the run.
+  const Record& bottleneck() const;
+};
+
+/// A sentence that says what was set aside, and why.
+std::string describe(const Topology& topology, const Poison& poison);
+
+}  // namespace tailrace::runner

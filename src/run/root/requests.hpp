@@ -1,0 +1,54 @@
+#pragma once
+
+#include "run/root/scaler.hpp"
+#include "run/root/shutdown.hpp"
+
+namespace tailrace::runner {
+
+/// Answers `tailrace status` and `tailrace ctl`, from whichever host they ask.
+class Requests {
+ public:
+  Requests(const Topology& topology, std::string domain, const Census& census, Herald& herald,
+           const StartUp& start_up, Shutdown& shutdown, Scaler& scaler, detail::Tree& tree)
+      : topology_(topology),
+        domain_(std::move(domain)),
+        census_(census),
+        herald_(herald),
+        start_up_(start_up),
+        shutdown_(shutdown),
+        scaler_(scaler),
+        tree_(tree) {}
+
+  void hear(Rank from, const Asked& asked);
+  /// Returns when to call again at the latest.
+  Clock::time_point tick();
+
+ private:
+  struct Client {
+    Rank host = 0;
+    std::uint64_t number = 0;
+    Clock::time_point late_at{};
+    Reply if_late{};
+  };
+
+  void act(std::uint64_t ticket, const Request& request);
+  void set_option(std::uint64_t ticket, const Request& request);
+  /// Throws InputError unless the name is a device's or a replica's, and data is flowing.
+  ReplicaId find_running(const std::string& name) const;
+  /// Does nothing if that request has been answered already.
+  void answer(std::uint64_t ticket, int exit_status, std::string text);
+  void answer_by(std::uint64_t ticket, Clock::duration patience, int exit_status, std::string text);
+
+  const Topology& topology_;
+  const std::string domain_;
+  const Census& census_;
+  Herald& herald_;
+  const StartUp& start_up_;
+  Shutdown& shutdown_;
+  Scaler& scaler_;
+  detail::Tree& tree_;
+  std::map<std::uint64_t, Client> clients_;  ///< By ticket.
+  std::uint64_t last_ticket_ = 0;
+};
+
+}  // namespace tailrace::runner

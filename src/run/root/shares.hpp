@@ -1,0 +1,46 @@
+#pragma once
+
+// Who gets what is sent to one device: which of its replicas, and on by-frame channels how many
+// slots each. A new table takes two decrees. Hold stops every sender at the frame that it has
+// reached, and Reshare puts the table in force from the highest of those, so that no frame is sent
+// by two tables. If some sender does not answer in time, Reshare only lets the others go on.
+
+#include <deque>
+
+#include "run/root/balance.hpp"
+#include "run/root/herald.hpp"
+
+namespace tailrace::runner {
+
+class Shares {
+ public:
+  Shares(const Topology& topology, std::uint32_t device, Herald& herald);
+
+  void blame(std::uint32_t replica);
+  /// The senders find others for its frames by themselves. Later tables leave it out.
+  void lose(std::uint32_t replica);
+  /// Tells the senders of every replica that the device has had, and to send no more to `retired`.
+  /// It goes on trying, and calls `then` once they all know. One at a time.
+  void change(std::vector<std::uint32_t> retired, std::function<void()> then);
+
+  /// Returns when to call again at the latest.
+  Clock::time_point tick();
+
+ private:
+  void begin();
+  void commit(const Done& reached, bool with_change);
+  std::uint32_t admitted() const { return herald_.state().devices[device_].admitted; }
+
+  const std::uint32_t device_;
+  Herald& herald_;
+  bool by_frame_ = false;
+  Balance balance_;
+  bool unbalanced_ = false;
+  std::vector<std::uint32_t> retired_;
+  std::function<void()> changed_;  ///< Set while there is a change to make.
+  bool holding_ = false;
+  Clock::time_point not_before_{};
+  std::deque<std::uint64_t> froms_{0};  ///< Of the tables that the senders have.
+};
+
+}  // namespace tailrace::runner
