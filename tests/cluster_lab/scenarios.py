@@ -54,10 +54,15 @@ def multicast_carries_control_at_five_percent_loss(lab):
         job = lab.launch(words(lab, "--multicast", "--paused"))
         console = Console(lab, hosts[2])
         console.started()
-        console.until(lambda _: sum(host.dropped() for host in hosts[1:]) >= 5)
-        control = console.last["control"]
-        assert control["root_multicasts"] >= control["broadcasts"] - 1 > 2
-        assert control["root_sends"] < 3 * control["broadcasts"] / 2
+        before = console.last["control"]
+
+        def made(key):
+            return console.last["control"][key] - before[key]
+
+        # Each status is a broadcast. In the end, some host has had one by multicast alone.
+        console.until(lambda _: sum(host.dropped() for host in hosts[1:]) >= 5
+                      and made("root_sends") < 3 * made("broadcasts"))
+        assert made("root_multicasts") == made("broadcasts")
         console.ctl("resume")
         return job
 

@@ -185,6 +185,10 @@ TEST_F(Control, CtrlCDuringStartUpEndsEvenADeviceThatDoesNotListen) {
 
 TEST_F(Control, StatusShowsWhoHoldsWhatEvenWhileADeviceIsPaused) {
   Program program = start(endless);
+  wait_for_status("frames from each builder", [](const Json& now) {
+    return now.device("builder/0").number("messages_out") > 0 &&
+           now.device("builder/1").number("messages_out") > 0;
+  });
   const Json sink = wait_until_running().device("store");
   const auto pid = static_cast<int>(sink.number("pid"));
   EXPECT_EQ(read_file(fmt::format("/proc/{}/comm", pid)), "store\n");
