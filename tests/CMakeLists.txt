@@ -10,7 +10,8 @@ if(TAILRACE_BRIEF)
   set(left_out_folders run)
   set_target_properties(tailrace_program tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)
   set(left_out_tests
-    Both/Pools.NeverFragment* Every/Waiting.*/ucx Every/Building.*/ucx Every/Patterns.*/ucx)
+    Both/Pools.NeverFragment* Every/Waiting.*/ucx Every/Building.*/ucx Every/Patterns.*/ucx
+    RemoteCalls.WaitForStart* Nesting.GoesAsDeep*)
   if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
     # Formats, parsers and codecs, which one thread runs.
     list(APPEND left_out_folders formats stock typed message)

@@ -24,47 +24,57 @@ Result<> call_failure(std::string_view name, int rank, Status status, const std:
 
 std::shared_ptr<Awaited> CallCore::call(int rank, const FunctionId& id, Packer& arguments,
                                         MakeAwaited make) {
-  if (!crew_.started()) crew_.start();
-  CallNote note{.word = std::uint64_t{id.name_hash} << 32U | id.signature,
-                .depth = crew_.next_depth()};
-  Result<> sent = std::move(arguments.outcome);
-  if (Promise::caller_is_cancelled()) sent = Status::cancelled;
-
-  const std::lock_guard lock(lock_);
-  if (free_slots_.empty() && slots_.size() < Calls::pending_limit) {
-    free_slots_.push_back(static_cast<std::uint16_t>(slots_.size()));
-    slots_.emplace_back();
+  const MeshLock lock(mesh_);
+  Result<>& outcome = arguments.outcome;
+  if (closed_ || callees_[rank].gone || free_slots_.empty() || Promise::caller_is_cancelled()) {
+    if (outcome) outcome = objection_to(rank);
   }
-  if (sent && free_slots_.empty()) {
-    sent = {Status::would_block, fmt::format("{} calls are pending already", slots_.size())};
+  const std::uint16_t slot = outcome ? free_slots_.back() : 0;
+  if (outcome) {
+    free_slots_.pop_back();
+    const CallNote note{.word = std::uint64_t{id.name_hash} << 32U | id.signature,
+                        .slot = slot,
+                        .depth = crew_.next_depth()};
+    note.put_on(arguments.message);
+    // Only outermost calls wait their turn for another host.
+    callees_[rank].far&& note.depth == 1 ? hold(rank, arguments.message)
+                                         : post(rank, arguments.message);
   }
-  if (sent) {
-    note.slot = free_slots_.back();
-    sent = send_or_hold(rank, note, arguments.message);
-    if (sent) free_slots_.pop_back();
-  }
-  // This is done while the call is on its way. Its answer needs the lock.
-  std::shared_ptr<Awaited> call = make(node_->host().engine);
-  if (!sent) {
-    call->promise().fail(call_failure(id.name, rank, sent.status(), bare_reason(sent)));
+  crew_.start();
+  // All this is done while the call is on its way. Its answer needs the lock.
+  spent_.reset();
+  std::shared_ptr<Awaited> call = make(node_.host().engine);
+  if (!outcome) {
+    call->promise().fail(call_failure(id.name, rank, outcome.status(), words_of(outcome)));
     return call;
   }
   has_called_ = true;
   call->core_ = weak_from_this();
   call->name_ = id.name;
   call->rank_ = rank;
-  return slots_[note.slot] = std::move(call);
+  return slots_[slot] = std::move(call);
 }
 
-Result<> CallCore::send_or_hold(int rank, CallNote note, Message& message) {
-  Callee& callee = callees_[rank];
+/// After a success there is a free slot.
+Result<> CallCore::objection_to(int rank) {
   if (closed_) return Status::closed;
-  if (callee.gone) return {Status::peer_lost, *callee.gone};
-  if (!callee.far || note.depth > 1) return port_->send(rank, note.on(std::move(message)));
-  if (message.payload_bytes() > inline_limit) note.kind = CallNote::Kind::counted_call;
-  callee.held.push_back(note.on(std::move(message)));
-  send_held(rank);
+  if (Promise::caller_is_cancelled()) return Status::cancelled;
+  if (callees_[rank].gone) return {Status::peer_lost, *callees_[rank].gone};
+  if (!free_slots_.empty()) return {};
+  if (slots_.size() == Calls::pending_limit) {
+    return {Status::would_block, fmt::format("{} calls are pending already", slots_.size())};
+  }
+  free_slots_.push_back(static_cast<std::uint16_t>(slots_.size()));
+  slots_.emplace_back();
   return {};
+}
+
+void CallCore::hold(int rank, Message& message) {
+  CallNote note = CallNote::of(message);
+  if (message.payload_bytes() > inline_limit) note.kind = CallNote::Kind::counted_call;
+  note.put_on(message);
+  callees_[rank].held.push_back(std::move(message));
+  send_held(rank);
 }
 
 void CallCore::send_held(int rank) {
@@ -75,25 +85,23 @@ void CallCore::send_held(int rank) {
       if (callee.unbegun != 0 && callee.unbegun + bytes > unbegun_limit) return;
       callee.unbegun += bytes;
     }
-    // If this fails, the port has yet to tell of the rank's end, or of its own.
-    static_cast<void>(port_->send(rank, std::move(message)));
+    post(rank, message);
   }
 }
 
 void CallCore::take_back(const Awaited& call, Status why) noexcept {
-  const std::lock_guard lock(lock_);
+  const MeshLock lock(mesh_);
   std::list<Message>& held = callees_[call.rank_].held;
   for (auto message = held.begin(); message != held.end(); ++message) {
     const std::uint16_t slot = CallNote::of(*message).slot;
     if (slots_[slot].get() != &call) continue;
     held.erase(message);
     vacate(slot)->promise().fail(why);
-    send_held(call.rank_);
-    return port_->wake();
+    return send_held(call.rank_);
   }
 }
 
-void CallCore::hear_answer(int from, CallNote note, Message& message) {
+void CallCore::hear_answer(int from, const CallNote& note, Message& message) {
   if (note.slot >= slots_.size() || !slots_[note.slot] || slots_[note.slot]->rank_ != from) return;
   if (note.kind == CallNote::Kind::failure) {
     const bool known = note.word != 0 && note.word <= static_cast<std::uint64_t>(Status::cancelled);
@@ -105,9 +113,11 @@ void CallCore::hear_answer(int from, CallNote note, Message& message) {
     }
     return fail(note.slot, status, text::printable(why));
   }
-  const std::shared_ptr<Awaited> call = vacate(note.slot);
+  std::shared_ptr<Awaited> call = vacate(note.slot);
+  const bool small = message.size() == 1 && message[0].payload.size() <= inline_limit;
   call->reply_ = std::move(message);
   call->promise().complete();
+  if (call->driven_ && small) spent_ = std::move(call);
 }
 
 void CallCore::fail(std::uint16_t slot, Status status, const std::string& why) {
@@ -118,32 +128,40 @@ void CallCore::fail(std::uint16_t slot, Status status, const std::string& why) {
 std::shared_ptr<Awaited> CallCore::vacate(std::uint16_t slot) {
   free_slots_.push_back(slot);
   if (finishers_ != 0 && asked_ && free_slots_.size() == slots_.size()) {
-    finishing_changed_.notify_all();
+    finishing_changed_.raise();
   }
+  slots_[slot]->over_ = true;
+  mesh_.stir();
   return std::move(slots_[slot]);
 }
 
-bool CallCore::drive(const Promise& promise, Deadline deadline) noexcept {
-  const std::function<bool()> done = [&] { return promise.ready(); };
-  if (!CallCrew::on_duty()) return !port_->wait(deadline, done);
+bool CallCore::drive(Awaited& call, Deadline deadline) noexcept {
+  MeshLock lock(mesh_);
   // Hundreds of functions may be waiting, and every message would wake them all.
-  if (!function_drives_.exchange(true)) {
-    const bool ready =
-        port_->wait(std::min(deadline.time(), Clock::now() + CallCrew::linger), done);
-    function_drives_ = false;
-    if (ready) return false;
+  const bool briefly = CallCrew::on_duty();
+  if (!briefly || !std::exchange(function_drives_, true)) {
+    if (briefly) deadline = std::min(deadline.time(), Clock::now() + CallCrew::linger);
+    call.driven_ = true;
+    while (!call.over_ && mesh_.advance(lock, deadline, call.over_)) {
+    }
+    call.driven_ = false;
+    if (briefly) function_drives_ = false;
   }
-  port_->hurry();
+  if (call.over_ || !briefly) return false;
+  mesh_.hurry(false);
   return true;
 }
 
 bool Awaited::drive(Deadline deadline) noexcept {
   const auto core = core_.lock();
-  return !core || core->drive(promise(), deadline);
+  return !core || core->drive(*this, deadline);
 }
 
 void Awaited::hurry_links() noexcept {
-  if (const auto core = core_.lock()) core->port().hurry();
+  const auto core = core_.lock();
+  if (!core) return;
+  const MeshLock lock(core->team().mesh);
+  core->team().mesh.hurry(false);
 }
 
 void Awaited::take_back(Status why) noexcept {

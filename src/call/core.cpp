@@ -1,4 +1,4 @@
-// Opening and closing, what comes from the port, and the public Calls.
+// Opening and closing, what comes from the mesh, and the public Calls.
 
 #include "call/core.hpp"
 
@@ -7,57 +7,71 @@
 #include <numeric>
 
 #include "channel/end.hpp"
-#include "request/docket.hpp"
+#include "group/group_core.hpp"
 
 namespace tailrace {
 namespace detail {
 
-void CallCore::open(const Group& group) {
-  // A handler may run before `port_` is set. The crew has not started, and the rest take the lock.
-  const std::lock_guard lock(lock_);
-  port_ = Port::open(
-      group, "calls",
-      {.message = [this](int from, Message message) { hear(from, message); },
-       .ended = [this](int rank, bool, const Result<>& why) { note_gone(rank, bare_reason(why)); },
-       .unsent = [this](int to, Message message,
-                        const Result<>& why) { note_unsent(to, message, why); },
-       .closed = [this] { stop_calling(); }});
-  node_ = port_->node().get();
-  for (int rank = 0; rank < size(); ++rank) callees_[rank].far = !port_->on_this_host(rank);
+CallCore::CallCore(const Team& group, std::size_t width)
+    : team_(group.tenure, stir_in(group.id, 0), group.members),
+      mesh_(team_.mesh),
+      node_(*mesh_.node()),
+      crew_(*this, mesh_, width),
+      callees_(static_cast<std::size_t>(size())) {
+  for (int rank = 0; rank < size(); ++rank) {
+    callees_[rank].far = team_.hosts[rank] != team_.hosts[team_.rank];
+  }
 }
 
-void CallCore::hear(int from, Message& message) {
+void CallCore::open() {
+  const MeshLock lock(mesh_);
+  attached_ = mesh_.attach(team_.id, *this);
+  if (!attached_) throw Error("this group has these remote calls already");
+  mesh_.begin_errand();
+}
+
+void CallCore::start() {
+  const MeshLock lock(mesh_);
+  crew_.start();
+}
+
+void CallCore::arrive(int from, Message& message) {
   using Kind = CallNote::Kind;
+  const int rank = team_.rank_of(from);
   const CallNote note = CallNote::of(message);
-  if (note.kind <= Kind::counted_call) return crew_.add(from, message);
-  if (note.kind == Kind::goodbye) {
-    return note_gone(from, fmt::format("rank {} has stopped serving calls", from));
-  }
-  const std::lock_guard lock(lock_);
-  if (note.kind == Kind::begun) {
-    callees_[from].unbegun -= std::min<std::size_t>(callees_[from].unbegun, note.word);
-    send_held(from);
+  if (rank < 0) return;
+  if (note.kind <= Kind::counted_call) {
+    crew_.add(rank, note, message);
+  } else if (note.kind == Kind::begun) {
+    callees_[rank].unbegun -= std::min<std::size_t>(callees_[rank].unbegun, note.word);
+    send_held(rank);
   } else if (note.kind <= Kind::exception) {
-    hear_answer(from, note, message);
+    hear_answer(rank, note, message);
+  } else if (note.kind == Kind::goodbye) {
+    note_gone(rank, fmt::format("rank {} has stopped serving calls", rank));
   } else {
-    hear_of_finishing(from, note);
+    hear_of_finishing(rank, note);
   }
 }
 
-void CallCore::note_unsent(int to, const Message& message, const Result<>& why) {
+void CallCore::gone(int to, Message& message, Result<> outcome) {
+  if (outcome.status() != Status::too_large) return;
+  const int rank = team_.rank_of(to);
   const CallNote note = CallNote::of(message);
-  if (note.kind == CallNote::Kind::result) return Invocation{this, to, note.slot}.fail(why);
-  if (note.kind > CallNote::Kind::counted_call) return;
-  const std::lock_guard lock(lock_);
-  if (closed_ || callees_[to].gone) return;
-  fail(note.slot, why.status(), bare_reason(why));
+  if (note.kind == CallNote::Kind::result) return tell_failure(rank, note.slot, outcome);
+  if (note.kind > CallNote::Kind::counted_call || closed_ || callees_[rank].gone) return;
+  fail(note.slot, outcome.status(), words_of(outcome));
   if (note.kind == CallNote::Kind::call) return;
-  callees_[to].unbegun -= std::min(callees_[to].unbegun, message.payload_bytes());
-  send_held(to);
+  callees_[rank].unbegun -= std::min(callees_[rank].unbegun, message.payload_bytes());
+  send_held(rank);
+}
+
+void CallCore::rank_ended(int job_rank) {
+  const int rank = team_.rank_of(job_rank);
+  if (rank >= 0) note_gone(rank, words_of(team_.absence(rank, mesh_.fate(job_rank))));
 }
 
 void CallCore::note_gone(int rank, std::string why) {
-  const std::lock_guard lock(lock_);
   Callee& callee = callees_[rank];
   if (callee.gone) return;
   callee.gone = std::move(why);
@@ -67,37 +81,38 @@ void CallCore::note_gone(int rank, std::string why) {
     fail(static_cast<std::uint16_t>(slot), Status::peer_lost, *callee.gone);
   }
   if (rank == leader_) {
-    while (leader_ < port_->rank() && callees_[leader_].gone) ++leader_;
+    while (leader_ < team_.rank && callees_[leader_].gone) ++leader_;
     // Whatever the old leader knew has gone with it.
     asked_ = has_called_ = true;
   }
-  if (finishers_ != 0) finishing_changed_.notify_all();
+  finishing_changed_.raise();
 }
 
-void CallCore::stop_calling() noexcept {
-  crew_.stop();
-  std::unique_lock lock(lock_);
+void CallCore::shut() {
   closed_ = true;
+  crew_.stop();
   for (Callee& callee : callees_) callee.held.clear();
   for (std::size_t slot = 0; slot < slots_.size(); ++slot) {
     if (slots_[slot]) vacate(static_cast<std::uint16_t>(slot))->promise().fail(Status::closed);
   }
-  finishing_changed_.notify_all();
-  port_->wake();
+  finishing_changed_.raise();
 }
 
 void CallCore::close() noexcept {
-  std::unique_lock lock(lock_);
-  if (std::exchange(shut_, true)) return;
-  lock.unlock();
-  stop_calling();
-  crew_.join();
-  lock.lock();
-  for (int rank = 0; rank < size() && !finished_; ++rank) {
-    if (rank != port_->rank() && !callees_[rank].gone) tell(rank, {CallNote::Kind::goodbye});
+  {
+    const MeshLock lock(mesh_);
+    if (std::exchange(closing_, true)) return;
+    shut();
   }
-  lock.unlock();
-  port_->close();
+  crew_.join();
+  const MeshLock lock(mesh_);
+  for (int rank = 0; rank < size() && !finished_; ++rank) {
+    if (rank != team_.rank && !callees_[rank].gone) tell(rank, {CallNote::Kind::goodbye});
+  }
+  attached_ = false;
+  mesh_.detach(team_.id, true);
+  mesh_.disown(*this);
+  mesh_.end_errand(false);
 }
 
 }  // namespace detail
@@ -105,7 +120,7 @@ void CallCore::close() noexcept {
 namespace {
 
 detail::CallCore& own(const std::shared_ptr<detail::CallCore>& core) {
-  if (core->inherited()) throw Error("these remote calls belong to the parent process");
+  if (core->node().inherited()) throw Error("these remote calls belong to the parent process");
   return *core;
 }
 
@@ -119,24 +134,22 @@ Calls::Calls(Group& group, std::size_t threads) {
   }
   std::vector<int> ranks(static_cast<std::size_t>(group.size()));
   std::iota(ranks.begin(), ranks.end(), 0);
-  core_ = std::make_shared<detail::CallCore>(group.size(), threads);
-  // On a group of its own, so that nothing meant for one Calls can reach another.
-  core_->open(group.subgroup(ranks));
+  // A group of its own, so that nothing meant for one Calls can reach another.
+  const Group twin = group.subgroup(ranks);
+  core_ = std::make_shared<detail::CallCore>(detail::GroupAccess::core(twin).team, threads);
+  core_->open();
 }
 
-Calls::~Calls() { core_->inherited() ? detail::abandon(core_) : core_->close(); }
+Calls::~Calls() { core_->node().inherited() ? detail::abandon(core_) : core_->close(); }
 
 void Calls::add(const detail::FunctionId& id, std::unique_ptr<detail::Handler> handler) {
   own(core_).define(id, std::move(handler));
 }
 
-void Calls::start() { own(core_).crew().start(); }
+void Calls::start() { own(core_).start(); }
 
 detail::NodeCore& Calls::node_for(int rank) const {
-  if (rank < 0 || rank >= own(core_).size()) {
-    throw Error(
-        fmt::format("cannot call rank {}: the group's are 0 to {}", rank, core_->size() - 1));
-  }
+  own(core_).team().check(rank, "callee");
   return core_->node();
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
-// What lies behind Calls. Thread-safe. The lock guards the calls that this rank has made, and the
-// finishing; a call is sent, ended and completed only under it. It comes before the port's, is
-// never held together with the crew's, and no user's code runs under it.
+// What lies behind Calls. It is a context of the rank's mesh, whose lock guards all of it, so a
+// call that comes or an answer takes no other. A call is sent, ended and completed only under that
+// lock, and no user's code runs there.
 
 #include <array>
 #include <list>
@@ -10,38 +10,43 @@
 
 #include "call/crew.hpp"
 #include "call/note.hpp"
+#include "group/team.hpp"
 
 namespace tailrace::detail {
 
-class CallCore : public std::enable_shared_from_this<CallCore> {
+class CallCore final : public MeshContext,
+                       public Consignor,
+                       public std::enable_shared_from_this<CallCore> {
  public:
-  CallCore(int ranks, std::size_t width)
-      : crew_(*this, width), callees_(static_cast<std::size_t>(ranks)) {}
-  void open(const Group& group);
+  /// It has a context of its own beside the group's.
+  CallCore(const Team& group, std::size_t width);
+
+  // These take the lock, if they need it.
+
+  void open();
+  void start();
   /// Unless every rank has finished, they are told.
   void close() noexcept;
+  Result<> finish(Deadline deadline);
 
-  Port& port() const noexcept { return *port_; }
-  NodeCore& node() const noexcept { return *node_; }
-  CallCrew& crew() noexcept { return crew_; }
-  int size() const noexcept { return static_cast<int>(callees_.size()); }
-  bool inherited() const noexcept { return generation_ != fork_generation; }
-
-  // The caller's side, in calling.cpp.
+  const Team& team() const noexcept { return team_; }
+  NodeCore& node() const noexcept { return node_; }
 
   std::shared_ptr<Awaited> call(int rank, const FunctionId& id, Packer& arguments,
                                 MakeAwaited make);
-  bool drive(const Promise& promise, Deadline deadline) noexcept;
+  bool drive(Awaited& call, Deadline deadline) noexcept;
   void take_back(const Awaited& call, Status why) noexcept;
-
-  // The function's side, in serving.cpp.
 
   void define(const FunctionId& id, std::unique_ptr<Handler> handler);
   void run(Invocation& call) noexcept;
-  void turn_away(const Invocation& call, const Result<>& why) const noexcept;
-  void tell(int rank, CallNote note, Message&& message = {}) const noexcept;
+  void answer(int rank, const CallNote& note, Message& message) noexcept;
+  void defer(std::uint16_t depth, bool deferred);
 
-  Result<> finish(Deadline deadline);
+  // These and all the rest need it.
+
+  /// For a counted call.
+  void note_begun(const Invocation& call) noexcept;
+  void tell_failure(int rank, std::uint16_t slot, const Result<>& why);
 
  private:
   struct Function {
@@ -58,42 +63,55 @@ class CallCore : public std::enable_shared_from_this<CallCore> {
     bool idle = false;        ///< It has said so, to this rank as the leader, in this round.
   };
 
-  void hear(int from, Message& message);
-  void note_unsent(int to, const Message& message, const Result<>& why);
-  void note_gone(int rank, std::string why);
-  void stop_calling() noexcept;
+  void arrive(int from, Message& message) override;
+  void rank_ended(int job_rank) override;
+  void shut() override;
+  void gone(int to, Message& message, Result<> outcome) override;
 
-  // These are called locked.
-  Result<> send_or_hold(int rank, CallNote note, Message& message);
+  void post(int rank, Message& message) {
+    address_frame(message[0].header, team_.id, GroupFrame::port);
+    mesh_.post(team_.members[rank], message, this);
+  }
+  void tell(int rank, const CallNote& note, Message message = {}) {
+    note.put_on(message);
+    post(rank, message);
+  }
+  void note_gone(int rank, std::string why);
+  int size() const noexcept { return team_.size(); }
+
+  Result<> objection_to(int rank);
+  void hold(int rank, Message& message);
   void send_held(int rank);
-  void hear_answer(int from, CallNote note, Message& message);
+  void hear_answer(int from, const CallNote& note, Message& message);
   void fail(std::uint16_t slot, Status status, const std::string& why);
   std::shared_ptr<Awaited> vacate(std::uint16_t slot);
-  void hear_of_finishing(int from, CallNote note);
+  void hear_of_finishing(int from, const CallNote& note);
   bool step_finishing();
+  Result<> wait_until_finished(Deadline deadline);
   std::string describe_laggards() const;
 
   const Function* find(std::uint32_t name_hash) const noexcept;
-  void note_begun(const Invocation& call) const noexcept;
 
-  const std::uint32_t generation_ = fork_generation;
-  std::shared_ptr<Port> port_;
-  NodeCore* node_ = nullptr;
+  const Team team_;
+  Mesh& mesh_;
+  NodeCore& node_;
   CallCrew crew_;
-  std::atomic<bool> function_drives_{false};
+  bool function_drives_ = false;
 
   /// [function] Read with no lock: a function is complete before it is linked in, and stays.
   std::array<std::atomic<const Function*>, 64> buckets_{};
 
-  mutable os::SpinLock lock_;
   std::list<Function> functions_;
   std::vector<Callee> callees_;
   std::vector<std::shared_ptr<Awaited>> slots_;
   std::vector<std::uint16_t> free_slots_;
-  bool closed_ = false;
-  bool shut_ = false;  ///< Somebody is in close(), or has been.
+  /// The last small call that a thread waited for. It is freed while the next is on its way.
+  std::shared_ptr<Awaited> spent_;
+  bool closed_ = false;   ///< To new calls, either way.
+  bool closing_ = false;  ///< Somebody is in close(), or has been.
+  bool attached_ = false;
 
-  std::condition_variable_any finishing_changed_;
+  CallSignal finishing_changed_;
   std::size_t finishers_ = 0;
   int leader_ = 0;           ///< The lowest rank that has not gone.
   bool asked_ = true;        ///< The leader waits to hear that this rank is idle.

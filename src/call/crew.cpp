@@ -11,60 +11,66 @@
 
 namespace tailrace::detail {
 
-void CallCrew::add(int caller, Message& call) {
-  constexpr std::uint64_t last_arrival = (std::uint64_t{1} << 48U) - 1;
-  const CallNote note = CallNote::of(call);
-  const std::lock_guard lock(lock_);
-  if (stopping_) return;
-  if (queue_.empty()) arrivals_ = 0;
-  queue_.push_back({std::uint64_t{note.depth} << 48U | (last_arrival - arrivals_++),
-                    {&core_, caller, note.slot, note.depth, std::move(call)}});
-  if (queue_.size() > 1) std::push_heap(queue_.begin(), queue_.end());
-  dispatch(false);
+CallCrew::CallCrew(CallCore& core, Mesh& mesh, std::size_t width)
+    : core_(core), mesh_(mesh), width_(width), glances_(mesh.node()->spin().count() > 0) {
+  // A look costs in proportion to the links, and one at a network link is a system call.
+  constexpr int most_ranks = 8;
+  for (int rank = 0; rank < mesh.size(); ++rank) {
+    glances_ = glances_ && rank < most_ranks && mesh.host_of(rank) == mesh.host_of(0);
+  }
 }
 
-void CallCrew::start() {
-  const std::lock_guard lock(lock_);
-  started_ = true;
-  dispatch(true);
+void CallCrew::add(int caller, const CallNote& note, Message& call) {
+  constexpr std::uint64_t last_arrival = (std::uint64_t{1} << 48U) - 1;
+  if (stopping_) return;
+  if (queue_.empty()) arrivals_ = 0;
+  auto queued = spare_ ? std::move(spare_) : std::make_unique<Invocation>();
+  queued->core = &core_;
+  queued->caller = caller;
+  queued->slot = note.slot;
+  queued->depth = std::max<std::uint16_t>(note.depth, 1);
+  queued->arguments = std::move(call);
+  queue_.push_back(
+      {std::uint64_t{note.depth} << 48U | (last_arrival - arrivals_++), std::move(queued)});
+  if (queue_.size() > 1) std::push_heap(queue_.begin(), queue_.end());
+  dispatch();
 }
 
 bool CallCrew::can_start() const noexcept {
   constexpr std::size_t many = 64;
-  if (queue_.empty() || running_ >= width_ || !started()) return false;
-  const std::uint16_t depth = queue_.front().call.depth;
+  if (queue_.empty() || running_ >= width_ || !started_) return false;
+  const std::uint16_t depth = queue_.front().call->depth;
   return blocked_ < many || depth == deepest ||
          std::none_of(
              members_.begin(), members_.end(),
              [&](const Member& member) { return member.blocked && member.depth >= depth; });
 }
 
-Invocation CallCrew::pop() {
+inline std::unique_ptr<Invocation> CallCrew::pop() {
   if (queue_.size() > 1) std::pop_heap(queue_.begin(), queue_.end());
-  Invocation call = std::move(queue_.back().call);
+  std::unique_ptr<Invocation> call = std::move(queue_.back().call);
   queue_.pop_back();
+  if (CallNote::of(call->arguments).kind == CallNote::Kind::counted_call) core_.note_begun(*call);
   return call;
 }
 
-/// Locked. `wake` is false in a handler of the port, after which a seeker looks anyway.
-void CallCrew::dispatch(bool wake) noexcept {
+void CallCrew::dispatch() noexcept {
   while (can_start()) {
     if (seeking_ != 0) {
-      wanted_.store(true, std::memory_order_relaxed);
-      if (wake) core_.port().wake();
-      return;
+      wanted_ = true;
+      return mesh_.stir();
     }
     const Result<> called = call_member();
     // A member that is running will come back here, when it ends or blocks.
     if (called || running_ != 0) return;
-    core_.turn_away(pop(), called);
+    const auto call = pop();
+    core_.tell_failure(call->caller, call->slot, called);
   }
 }
 
 Result<> CallCrew::call_member() noexcept {
   if (!parked_.empty()) {
-    parked_.back()->parked = false;
-    parked_.back()->called.notify_one();
+    parked_.back()->called.raise();
     parked_.pop_back();
   } else if (members_.size() < Calls::thread_limit) {
     Member& member = members_.emplace_back(*this);
@@ -87,89 +93,101 @@ Result<> CallCrew::call_member() noexcept {
   return {};
 }
 
-/// Returns true once a call can start, and false once the crew is to stop.
-bool CallCrew::seek(Member& member, std::unique_lock<os::SpinLock>& lock) {
-  const std::function<bool()> done = [this] { return wanted_.load(std::memory_order_relaxed); };
-  for (bool drives = true; !stopping_ && !can_start();) {
-    if (drives && seeking_ == 1) {
-      wanted_.store(false, std::memory_order_relaxed);
-      lock.unlock();
-      drives = core_.port().wait(linger, done);
-      if (!drives) core_.port().hurry();
-      lock.lock();
-      continue;
-    }
-    --seeking_;
-    member.parked = true;
-    parked_.push_back(&member);
-    member.called.wait(lock, [&] { return !member.parked || stopping_; });
-    drives = true;
+/// Looks for a microsecond or two, while that pays. Unlike a wait with a deadline it reads no
+/// clock, which would cost a tenth of a small call.
+inline bool CallCrew::glance(MeshLock& lock) {
+  constexpr unsigned most_looks = 48;
+  constexpr unsigned patience = 2;
+  constexpr unsigned probe_every = 16;
+  const unsigned misses = misses_++;
+  if (!glances_ || (misses >= patience && misses % probe_every != 0)) return false;
+  wanted_ = false;
+  for (unsigned looks = 0; looks < most_looks && !wanted_; ++looks) {
+    os::relax();
+    mesh_.advance(lock, Deadline::immediate(), wanted_);
   }
-  return !stopping_;
+  if (!can_start()) return false;
+  misses_ = 0;
+  return true;
 }
 
+/// Returns whether a call can start. If not, the member is to park or stop.
+bool CallCrew::seek(MeshLock& lock) {
+  if (can_start()) return true;
+  if (seeking_ != 1) return false;
+  if (glance(lock)) return true;
+  for (const Deadline deadline(linger); !stopping_;) {
+    wanted_ = false;
+    const bool in_time = mesh_.advance(lock, deadline, wanted_);
+    if (can_start()) return true;
+    if (!in_time) break;
+  }
+  if (!stopping_) mesh_.hurry(false);
+  return false;
+}
+
+/// It is counted as seeking when it begins, and when it is called.
 void CallCrew::serve(Member& member) {
   own_member = &member;
-  for (std::unique_lock lock(lock_); seek(member, lock); ++seeking_) {
+  for (std::unique_ptr<Invocation> call;;) {
+    std::uint64_t seen = 0;
     {
-      Invocation call = pop();
-      member.depth = call.depth;
+      MeshLock lock(mesh_);
+      if (call) {
+        spare_ = std::move(call);
+        member.depth = 0;
+        --running_;
+        ++seeking_;
+      }
+      const bool found = seek(lock);
       --seeking_;
-      ++running_;
-      dispatch(true);
-      lock.unlock();
-      Blocking::observer = &member;
-      core_.run(call);
-      Blocking::observer = nullptr;
+      if (stopping_) return;
+      if (found) {
+        call = pop();
+        member.depth = call->depth;
+        ++running_;
+        if (!queue_.empty()) dispatch();
+      } else {
+        parked_.push_back(&member);
+        seen = member.called.count();
+      }
     }
-    lock.lock();
-    member.depth = 0;
-    --running_;
+    if (!call) {
+      member.called.wait(seen, Deadline::never());
+    } else {
+      Blocking::observer = &member;
+      core_.run(*call);
+      Blocking::observer = nullptr;
+      MessageAccess::clear(call->arguments);
+    }
   }
 }
 
 void CallCrew::Member::note_blocked(bool now) noexcept {
-  const std::lock_guard lock(crew.lock_);
+  const MeshLock lock(crew.mesh_);
   blocked = now;
   ++(now ? crew.blocked_ : crew.running_);
   --(now ? crew.running_ : crew.blocked_);
-  crew.dispatch(true);
+  crew.dispatch();
 }
 
-bool CallCrew::on_duty() noexcept { return own_member != nullptr; }
-
-std::uint16_t CallCrew::next_depth() {
+std::uint16_t CallCrew::next_depth() const noexcept {
   std::uint16_t depth = 0;
   if (own_member != nullptr) {
     depth = own_member->depth;
   } else if (Engine::on_any_thread()) {
     // There is no telling for which function a callback or a coroutine works.
-    const std::lock_guard lock(lock_);
     for (const Member& member : members_) depth = std::max(depth, member.depth);
-    if (!deferred_.empty()) depth = std::max(depth, *deferred_.rbegin());
+    if (!deferred.empty()) depth = std::max(depth, *deferred.rbegin());
   }
   return depth == deepest ? deepest : depth + 1;
 }
 
-void CallCrew::defer(std::uint16_t depth, bool deferred) {
-  const std::lock_guard lock(lock_);
-  deferred ? deferred_.insert(depth) : deferred_.erase(deferred_.find(depth));
-  if (stopping_ && deferred_.empty()) none_deferred_.notify_all();
-}
-
-bool CallCrew::wait_for_deferred(Deadline deadline) {
-  std::unique_lock lock(lock_);
-  while (!deferred_.empty() && !deadline.passed()) none_deferred_.wait_until(lock, deadline.time());
-  return deferred_.empty();
-}
-
 void CallCrew::stop() noexcept {
-  const std::lock_guard lock(lock_);
-  stopping_ = true;
-  wanted_.store(true, std::memory_order_relaxed);
+  stopping_ = wanted_ = true;
   queue_.clear();
-  for (Member* member : parked_) member->called.notify_one();
-  if (seeking_ != 0) core_.port().wake();
+  for (Member* member : parked_) member->called.raise();
+  mesh_.stir();
 }
 
 void CallCrew::join() noexcept {

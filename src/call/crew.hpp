@@ -1,7 +1,7 @@
 #pragma once
 
-// The threads that run a rank's functions. Thread-safe. Its lock comes before the port's, and is
-// never held while a function runs.
+// The threads that run a rank's functions. The mesh's lock guards it, and is needed unless a call
+// says otherwise. It is never held while a function runs.
 //
 // A member is parked, seeking, running, or blocked in a function that waits. Whenever a call can
 // start, some member is seeking. A lone seeker drives the links for a while, so a call that comes
@@ -12,15 +12,15 @@
 // function of the whole group can therefore always go on, and threads grow with depth and not with
 // breadth.
 
-#include <condition_variable>
 #include <list>
 #include <set>
 #include <tailrace/call.hpp>
 #include <thread>
 #include <vector>
 
-#include "group/port.hpp"
-#include "os/spin_lock.hpp"
+#include "call/note.hpp"
+#include "call/signal.hpp"
+#include "group/mesh.hpp"
 #include "progress/blocking.hpp"
 
 namespace tailrace::detail {
@@ -32,26 +32,25 @@ class CallCrew {
   /// Calls of this depth are not told apart.
   static constexpr std::uint16_t deepest = 65535;
 
-  CallCrew(CallCore& core, std::size_t width) : core_(core), width_(width) {}
+  CallCrew(CallCore& core, Mesh& mesh, std::size_t width);
 
-  /// From a handler of the port.
-  void add(int caller, Message& call);
-  void start();
-  bool started() const noexcept { return started_.load(std::memory_order_relaxed); }
-  /// Starts nothing more. Any thread may call it.
+  void add(int caller, const CallNote& note, Message& call);
+  void start() noexcept {
+    if (!std::exchange(started_, true)) dispatch();
+  }
+  /// Starts nothing more.
   void stop() noexcept;
-  /// After stop(), once. Waits for every member but the caller, unless that is an engine.
+  /// After stop(), once, and unlocked. Waits for every member but the caller, unless that is an
+  /// engine.
   void join() noexcept;
 
   /// For a call that this thread makes.
-  std::uint16_t next_depth();
-  /// Whether this thread is a member of any crew.
-  static bool on_duty() noexcept;
+  std::uint16_t next_depth() const noexcept;
+  /// Whether this thread is a member of any crew. It needs no lock.
+  static bool on_duty() noexcept { return own_member != nullptr; }
 
-  /// A function has returned a future, and when that is ready it is no longer deferred.
-  void defer(std::uint16_t depth, bool deferred);
-  /// Returns whether none is left.
-  bool wait_for_deferred(Deadline deadline);
+  /// The depths of the functions that have returned a future which is not ready yet.
+  std::multiset<std::uint16_t> deferred;
 
  private:
   struct Member final : Blocking::Observer {
@@ -60,40 +59,41 @@ class CallCrew {
 
     CallCrew& crew;
     std::thread thread;
-    std::condition_variable_any called;
-    bool parked = false;
+    CallSignal called;
     bool blocked = false;
     std::uint16_t depth = 0;  ///< Of its function, or 0.
   };
   struct Queued {
     std::uint64_t priority;
-    Invocation call;
+    std::unique_ptr<Invocation> call;
     bool operator<(const Queued& other) const noexcept { return priority < other.priority; }
   };
 
   void serve(Member& member);
-  bool seek(Member& member, std::unique_lock<os::SpinLock>& lock);
+  bool glance(MeshLock& lock);
+  bool seek(MeshLock& lock);
   bool can_start() const noexcept;
-  Invocation pop();
-  void dispatch(bool wake) noexcept;
+  std::unique_ptr<Invocation> pop();
+  void dispatch() noexcept;
   Result<> call_member() noexcept;
 
   static constinit inline thread_local Member* own_member = nullptr;
 
   CallCore& core_;
+  Mesh& mesh_;
   const std::size_t width_;
+  bool glances_;
 
-  os::SpinLock lock_;
   std::vector<Queued> queue_;  ///< A heap.
+  std::unique_ptr<Invocation> spare_;
   std::uint64_t arrivals_ = 0;
   std::size_t seeking_ = 0, running_ = 0, blocked_ = 0;
-  std::atomic<bool> started_{false};
-  std::atomic<bool> wanted_{false};  ///< Ends a seeker's wait. Relaxed: the lock orders the rest.
+  unsigned misses_ = 0;  ///< Glances in a row that found nothing, or were left out.
+  bool started_ = false;
+  bool wanted_ = false;  ///< Ends a seeker's wait.
   bool stopping_ = false;
   std::list<Member> members_;
   std::vector<Member*> parked_;
-  std::multiset<std::uint16_t> deferred_;
-  std::condition_variable_any none_deferred_;
 };
 
 }  // namespace tailrace::detail

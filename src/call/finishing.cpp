@@ -8,26 +8,29 @@
 #include <fmt/core.h>
 
 #include "call/core.hpp"
-#include "progress/engine.hpp"
+#include "channel/end.hpp"
 
 namespace tailrace::detail {
 
-void CallCore::hear_of_finishing(int from, CallNote note) {
+void CallCore::hear_of_finishing(int from, const CallNote& note) {
   if (note.kind == CallNote::Kind::idle) {
     // This rank may not know yet that it leads.
     callees_[from].idle = true;
     any_called_ = any_called_ || note.word != 0;
   }
   asked_ = asked_ || note.kind == CallNote::Kind::again;
-  finished_ = finished_ || note.kind == CallNote::Kind::finished;
-  if (finishers_ != 0) finishing_changed_.notify_all();
+  if (note.kind == CallNote::Kind::finished) {
+    finished_ = true;
+    shut();  // A rank whose finish() timed out may have made calls since.
+  }
+  finishing_changed_.raise();
 }
 
 /// Returns whether all have finished.
 bool CallCore::step_finishing() {
-  const int own = port_->rank();
+  const int own = team_.rank;
   if (finished_) return true;
-  static_cast<void>(port_->watch(leader_));  // The port tells of an end in its own time.
+  mesh_.watch(team_.members[leader_]);
   if (asked_ && free_slots_.size() == slots_.size()) {
     asked_ = false;
     tell(leader_, {CallNote::Kind::idle, std::exchange(has_called_, false) ? 1U : 0U});
@@ -37,7 +40,7 @@ bool CallCore::step_finishing() {
     ++idle_below_;
   }
   if (idle_below_ < size()) {
-    static_cast<void>(port_->watch(idle_below_));
+    mesh_.watch(team_.members[idle_below_]);
     return false;
   }
   idle_below_ = 0;
@@ -54,34 +57,48 @@ std::string CallCore::describe_laggards() const {
     return fmt::format("{} calls of this rank's have not ended",
                        slots_.size() - free_slots_.size());
   }
-  if (leader_ != port_->rank()) return fmt::format("rank {} or another has not finished", leader_);
+  if (leader_ != team_.rank) return fmt::format("rank {} or another has not finished", leader_);
   return fmt::format("rank {} has not finished", idle_below_);
+}
+
+/// This alone takes the lock.
+Result<> CallCore::wait_until_finished(Deadline deadline) {
+  {
+    const MeshLock lock(mesh_);
+    crew_.start();
+    ++finishers_;
+  }
+  for (std::uint64_t seen = 0;; finishing_changed_.wait(seen, deadline)) {
+    const MeshLock lock(mesh_);
+    if (closed_ || step_finishing() || deadline.passed()) break;
+    mesh_.hurry(false);
+    seen = finishing_changed_.count();
+  }
+  const MeshLock lock(mesh_);
+  --finishers_;
+  if (!finished_)
+    return closed_ ? Status::closed : Result<>(expiry_of(deadline), describe_laggards());
+  // The leader may have died before it had told the next rank.
+  int next = team_.rank + 1;
+  while (next < size() && callees_[next].gone) ++next;
+  if (next < size() && !closing_) tell(next, {CallNote::Kind::finished});
+  return {};
 }
 
 Result<> CallCore::finish(Deadline deadline) {
   if (CallCrew::on_duty() || Engine::on_any_thread()) {
     throw Error("finish() would wait for the remote function or the callback that called it");
   }
-  crew_.start();
-  port_->hurry();
-  std::unique_lock lock(lock_);
-  ++finishers_;
-  while (!closed_ && !step_finishing() && !deadline.passed()) {
-    finishing_changed_.wait_until(lock, deadline.time());
-  }
-  --finishers_;
-  if (!finished_) {
-    if (closed_) return Status::closed;
-    return {deadline.is_immediate() ? Status::would_block : Status::timeout, describe_laggards()};
-  }
-  // The leader may have died before it had told the next rank.
-  int next = port_->rank() + 1;
-  while (next < size() && callees_[next].gone) ++next;
-  if (next < size() && !shut_) tell(next, {CallNote::Kind::finished});
-  lock.unlock();
+  if (Result<> finished = wait_until_finished(deadline); !finished) return finished;
   close();
-  if (crew_.wait_for_deferred(deadline)) return {};
-  return {Status::timeout, "a function here, whose caller has gone, has not ended"};
+  for (std::uint64_t seen = 0;; finishing_changed_.wait(seen, deadline)) {
+    const MeshLock lock(mesh_);
+    if (crew_.deferred.empty()) return {};
+    if (deadline.passed()) {
+      return {expiry_of(deadline), "a function here, whose caller has gone, has not ended"};
+    }
+    seen = finishing_changed_.count();
+  }
 }
 
 }  // namespace tailrace::detail

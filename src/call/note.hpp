@@ -33,13 +33,12 @@ struct CallNote {
             static_cast<std::uint16_t>(header.index >> 16U)};
   }
   /// An empty message is given a part.
-  Message&& on(Message&& message) const {
+  void put_on(Message& message) const {
     if (message.empty()) message.add({}, {});
     Header& header = message[0].header;
     header.flags = static_cast<std::uint32_t>(kind) * flag::first_user;
     header.frame = word;
     header.index = std::uint32_t{depth} << 16U | slot;
-    return std::move(message);
   }
 };
 

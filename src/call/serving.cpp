@@ -8,6 +8,13 @@
 #include "request/docket.hpp"
 
 namespace tailrace::detail {
+namespace {
+
+CallNote failure_note(std::uint16_t slot, const Result<>& why) noexcept {
+  return {CallNote::Kind::failure, static_cast<std::uint64_t>(why.status()), slot};
+}
+
+}  // namespace
 
 const CallCore::Function* CallCore::find(std::uint32_t name_hash) const noexcept {
   // [function]
@@ -17,7 +24,7 @@ const CallCore::Function* CallCore::find(std::uint32_t name_hash) const noexcept
 }
 
 void CallCore::define(const FunctionId& id, std::unique_ptr<Handler> handler) {
-  const std::lock_guard lock(lock_);
+  const MeshLock lock(mesh_);
   if (const Function* const known = find(id.name_hash)) {
     throw Error(known->id.name == id.name
                     ? fmt::format("the function {} is defined already", text::quoted(id.name))
@@ -32,11 +39,10 @@ void CallCore::define(const FunctionId& id, std::unique_ptr<Handler> handler) {
 void CallCore::run(Invocation& call) noexcept {
   const std::uint64_t word = CallNote::of(call.arguments).word;
   const Function* const function = find(static_cast<std::uint32_t>(word >> 32U));
-  if (function == nullptr) return turn_away(call, {Status::refused, "it is not defined there"});
+  if (function == nullptr) return call.fail({Status::refused, "it is not defined there"});
   if (function->id.signature != static_cast<std::uint32_t>(word)) {
-    return turn_away(call, {Status::refused, "it is defined there with another signature"});
+    return call.fail({Status::refused, "it is defined there with another signature"});
   }
-  note_begun(call);
   try {
     function->handler->run(call);
   } catch (...) {
@@ -44,43 +50,48 @@ void CallCore::run(Invocation& call) noexcept {
   }
 }
 
-void CallCore::note_begun(const Invocation& call) const noexcept {
-  if (CallNote::of(call.arguments).kind != CallNote::Kind::counted_call) return;
+void CallCore::note_begun(const Invocation& call) noexcept {
   tell(call.caller, {CallNote::Kind::begun, call.arguments.payload_bytes()});
 }
 
-void CallCore::turn_away(const Invocation& call, const Result<>& why) const noexcept {
-  note_begun(call);
-  call.fail(why);
+void CallCore::tell_failure(int rank, std::uint16_t slot, const Result<>& why) {
+  tell(rank, failure_note(slot, why), reason_as_parts(node_, words_of(why)));
 }
 
-void CallCore::tell(int rank, CallNote note, Message&& message) const noexcept {
-  // If the rank has gone, nobody is waiting for this.
-  static_cast<void>(port_->send(rank, note.on(std::move(message))));
+void CallCore::answer(int rank, const CallNote& note, Message& message) noexcept {
+  note.put_on(message);
+  const MeshLock lock(mesh_);
+  if (attached_) post(rank, message);
+}
+
+void CallCore::defer(std::uint16_t depth, bool deferred) {
+  const MeshLock lock(mesh_);
+  deferred ? crew_.deferred.insert(depth) : crew_.deferred.erase(crew_.deferred.find(depth));
+  if (closed_ && crew_.deferred.empty()) finishing_changed_.raise();
 }
 
 NodeCore& Invocation::node() const noexcept { return core->node(); }
 
 void Invocation::reply(Packer& result) const noexcept {
   if (!result.outcome) return fail(result.outcome);
-  core->tell(caller, {CallNote::Kind::result, 0, slot}, std::move(result.message));
+  core->answer(caller, {CallNote::Kind::result, 0, slot}, result.message);
 }
 
 void Invocation::fail(const Result<>& failure) const noexcept {
-  core->tell(caller, {CallNote::Kind::failure, static_cast<std::uint64_t>(failure.status()), slot},
-             reason_as_parts(node(), bare_reason(failure)));
+  Message reason = reason_as_parts(node(), words_of(failure));
+  core->answer(caller, failure_note(slot, failure), reason);
 }
 
 void Invocation::pass_exception() const noexcept {
   CallNote note{.slot = slot};
-  Message description = describe_exception(node(), core->port().rank(), note);
-  core->tell(caller, note, std::move(description));
+  Message description = describe_exception(node(), core->team().rank, note);
+  core->answer(caller, note, description);
 }
 
 std::shared_ptr<void> Invocation::defer() const {
-  core->crew().defer(depth, true);
+  core->defer(depth, true);
   return {nullptr, [kept = core->shared_from_this(), own = depth](void* /*nothing*/) {
-            kept->crew().defer(own, false);
+            kept->defer(own, false);
           }};
 }
 

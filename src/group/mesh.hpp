@@ -256,6 +256,8 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   Driver driver_ = Driver::off;
   unsigned waiting_ = 0, sleeping_ = 0;
   std::uint64_t epoch_ = 0, epoch_rung_ = 0;
+  std::uint64_t epoch_at_tick_ = 0;
+  unsigned doublings_ = 0;  ///< Of the time until the engine's next look.
   std::size_t errands_ = 0, hurried_ = 0;
   std::size_t turn_ = 0;
   std::uint64_t recent_id_ = 0;

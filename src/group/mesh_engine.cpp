@@ -57,7 +57,11 @@ void Mesh::drive() {
   const bool lately = std::exchange(errands_lately_, false);
   if (attended && (lately || needed()) && !closed_) {
     set_driver(Driver::ticking);
-    driving_->schedule(look_in_every);
+    // Each look takes a core from a thread, so there are fewer while threads do something every
+    // few microseconds.
+    const bool dense = epoch_ - std::exchange(epoch_at_tick_, epoch_) >= 128U << doublings_;
+    doublings_ = dense ? std::min(doublings_ + 1, 3U) : 0;
+    driving_->schedule(look_in_every * (1U << doublings_));
     while (waiting_ == 0 && needed() && look() && Engine::turn_has_time()) {
     }
     return;

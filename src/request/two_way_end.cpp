@@ -140,16 +140,18 @@ Offer TwoWayEnd::offer(Correspondent& peer, Message& message, const Demand& dema
 }
 
 void TwoWayEnd::hand_over() {
-  // The bell is never reset, so a ring from before the watch began is reported too.
-  if (tend_locked() && !std::exchange(listening_, true)) tending_->watch(bell_->descriptor());
+  // The engine begins to listen in a turn of its own, where a failure is tried again.
+  if (tend_locked() && !listening_) tending_->schedule();
 }
 
 void TwoWayEnd::tend() {
   const std::lock_guard lock(lock_);
   // Only here, since one asynchronous call usually follows another.
   const bool needed = tend_locked();
-  if (std::exchange(listening_, needed) == needed) return;
+  if (listening_ == needed) return;
+  // The bell is never reset, so a ring from before the watch began is reported too.
   needed ? tending_->watch(bell_->descriptor()) : tending_->unwatch(bell_->descriptor());
+  listening_ = needed;
 }
 
 std::size_t TwoWayEnd::connected() const noexcept {

@@ -40,6 +40,8 @@ class Awaited {
   std::weak_ptr<CallCore> core_;
   std::string_view name_;
   int rank_ = 0;
+  bool driven_ = false;  ///< A thread is driving the links for it.
+  bool over_ = false;
 };
 
 template <class T>
