@@ -39,6 +39,14 @@ void Callees::wake(const std::string& name) {
   if (std::erase(dormant_, name) != 0) call_(name);
 }
 
+void Callees::wake_all() {
+  for (const std::string& name : std::exchange(dormant_, {})) call_(name);
+}
+
+void Callees::wake_rested() {
+  for (const std::string& name : std::exchange(rested_, {})) wake(name);
+}
+
 void Callees::note_link(const std::string& name) {
   owes_turn_ = !dormant_.empty();
   note_away(name);
@@ -50,7 +58,9 @@ void Callees::note_away(const std::string& name) {
 
 void Callees::note_rest(const std::string& name) {
   owes_turn_ = false;
-  if (contains(name)) dormant_.push_back(name);
+  if (!contains(name)) return;
+  dormant_.push_back(name);
+  rested_.insert(name);
 }
 
 void Callees::note_break(const std::string& name) {

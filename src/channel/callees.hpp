@@ -38,6 +38,9 @@ class Callees {
 
   /// Calls it if it is dormant, and does not wait.
   void wake(const std::string& name);
+  void wake_all();
+  /// Only those that have had a link.
+  void wake_rested();
   void note_link(const std::string& name);
   /// The call goes on, but it will not be answered soon.
   void note_away(const std::string& name);
@@ -52,6 +55,7 @@ class Callees {
   const Call& call_;
   std::set<std::string> names_;
   std::deque<std::string> dormant_;
+  std::set<std::string> rested_;  ///< Some may have been woken since.
   std::string awaited_;
   Clock::time_point awaited_until_{};
   bool owes_turn_ = false;  ///< To the one that has just answered.

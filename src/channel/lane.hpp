@@ -65,7 +65,6 @@ class Lane {
     return choose(message, demand);
   }
   void put(Message& message, const Demand& demand) {
-    ++puts_;
     if (at_least_once_ || chosen_ == nullptr) return keep_or_discard(message, demand);
     chosen_->link->put(message, demand);
   }
@@ -80,7 +79,6 @@ class Lane {
   std::deque<Message> take_backlog();
   /// The message goes to the front of the backlog.
   void put_back(Message message);
-  std::uint64_t puts() const noexcept { return puts_; }
 
   /// Returns whether there were any.
   bool take_acknowledgements();
@@ -141,7 +139,6 @@ class Lane {
   std::deque<Message> backlog_;
   std::size_t backlog_bytes_ = 0;
 
-  std::uint64_t puts_ = 0;
   bool supervised_ = false;
   bool failed_ = false;
   bool ended_ = false;

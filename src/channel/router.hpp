@@ -37,8 +37,8 @@ class Router {
   Offer route(Message& message, const Demand& demand) {
     if (pattern_ == Pattern::publish) return publish(message, demand);
     const std::uint64_t frame = message[0].header.frame;
+    lowest_lately_ = std::min(lowest_lately_, frame);
     if (frames_.holds(frame)) return Offer::full;
-    highest_frame_ = std::max(highest_frame_, frame);
     Lane& lane = lane_of(frame);
     if (!lane.sieve().passes_all()) return push_filtered(lane, message, demand);
     const Offer outcome = lane.offer(message, demand);
@@ -69,14 +69,15 @@ class Router {
   // In router_changes.cpp.
 
   void expect(const ReceiverTerms& receiver);
-  std::optional<std::uint32_t> lane_expecting(const std::string& name) const;
+  /// Null if no lane expects it.
+  Callees* callees_with(const std::string& name) const;
   void receiver_gone(const std::string& name, Fate fate);
   /// Gives what was left for lost receivers to those that now have their frames.
   void rehome();
   /// The receiver gets nothing new, and its stream ends when it has had the rest.
   void retire(const std::string& name);
-  /// Does what has become due, and returns when more will be.
-  Clock::time_point look(Clock::time_point now);
+  /// Does what has become due, and returns when more will be. The sender is at frame `reached`.
+  Clock::time_point look(Clock::time_point now, std::uint64_t reached);
   FrameMap& frames() noexcept { return frames_; }
 
   /// The link that every message simply goes down, if there is such a one.
@@ -109,10 +110,10 @@ class Router {
     std::string name;
     std::uint32_t lane = 0;
     std::uint64_t from = 0;
-    std::uint64_t puts = 0;
     Clock::time_point busy_at{};
   };
 
+  std::optional<std::uint32_t> lane_expecting(const std::string& name) const;
   void add_lane() { lanes_.push_back(std::make_unique<Lane>(stats_, at_least_once_, call_)); }
   Lane& lane_of(std::uint64_t frame) const noexcept { return *lanes_[frames_.receiver(frame)]; }
   bool may_have_to_hand_over();
@@ -127,7 +128,7 @@ class Router {
   const Callees::Call call_;
   SenderStats& stats_;
   FrameMap frames_;
-  std::uint64_t highest_frame_ = 0;
+  std::uint64_t lowest_lately_ = 0;  ///< Of the frames offered since the last look().
   std::uint64_t copies_ = 0;
   Clock::time_point last_progress_{};
   std::vector<std::uint32_t> lost_lanes_;

@@ -18,6 +18,11 @@ std::optional<std::uint32_t> Router::lane_expecting(const std::string& name) con
   return std::nullopt;
 }
 
+Callees* Router::callees_with(const std::string& name) const {
+  const std::optional<std::uint32_t> index = lane_expecting(name);
+  return index ? &lanes_[*index]->callees() : nullptr;
+}
+
 void Router::receiver_gone(const std::string& name, Fate fate) {
   const std::optional<std::uint32_t> index = lane_expecting(name);
   if (!index) return;
@@ -46,25 +51,23 @@ void Router::retire(const std::string& name) {
   const std::optional<std::uint32_t> index = lane_expecting(name);
   if (!index) return;
   if (pattern_ != Pattern::by_frame) return lanes_[*index]->retire(name);
-  retirees_.push_back({name, *index, frames_.newest_from(), lanes_[*index]->puts(), Clock::now()});
+  retirees_.push_back({name, *index, frames_.newest_from(), Clock::now()});
 }
 
-// A sender with several sources may go back a little after it has passed the last frame of a
-// receiver that is leaving, so that one's stream ends only when it has been quiet for a while.
-Clock::time_point Router::look(Clock::time_point now) {
-  constexpr auto quiet = std::chrono::milliseconds(500);
+// A sender that merges several sources goes back and forth in frames. So the stream of a receiver
+// that is leaving ends only when the sender has stayed beyond its last frame for a while.
+Clock::time_point Router::look(Clock::time_point now, std::uint64_t reached) {
+  constexpr std::chrono::milliseconds quiet{1000};
+  const std::uint64_t lowest = std::min(std::exchange(lowest_lately_, ~std::uint64_t{0}), reached);
   std::erase_if(retirees_, [&](Retiree& retiree) {
-    Lane& lane = *lanes_[retiree.lane];
-    if (std::exchange(retiree.puts, lane.puts()) != lane.puts() || highest_frame_ < retiree.from) {
-      retiree.busy_at = now;
-    }
+    if (lowest < retiree.from) retiree.busy_at = now;
     if (now - retiree.busy_at < quiet) return false;
     frames_.lose(retiree.lane);
-    lane.retire(retiree.name);
+    lanes_[retiree.lane]->retire(retiree.name);
     return true;
   });
 
-  Clock::time_point next = retirees_.empty() ? Clock::time_point::max() : now + quiet / 2;
+  Clock::time_point next = retirees_.empty() ? Clock::time_point::max() : now + quiet / 4;
   for (const auto& lane : lanes_) next = std::min(next, lane->callees().look(now));
   return next;
 }

@@ -170,14 +170,18 @@ void SendEnd::begin_ending() {
   bell_->ring();
 }
 
-Result<> SendEnd::finish(Deadline deadline) {
-  if (inherited()) return Status::closed;
-  begin_ending();
-  const Result<> outcome = wait_until(deadline, [&]() -> std::optional<Result<>> {
+Result<> SendEnd::wait_for_delivery(Deadline deadline) {
+  return wait_until(deadline, [&]() -> std::optional<Result<>> {
     tend_locked();
     if (router_.end(true)) return Result<>();
     return std::nullopt;
   });
+}
+
+Result<> SendEnd::finish(Deadline deadline) {
+  if (inherited()) return Status::closed;
+  begin_ending();
+  const Result<> outcome = wait_for_delivery(deadline);
   if (outcome.status() == Status::closed) return Status::closed;
   close();
   if (outcome) return {};
@@ -230,6 +234,9 @@ void SendEnd::note_stall(Stall stall, bool wake, bool caught_up) {
   stall.frame = stall.active() ? std::min(stall.frame, last_frame_) : stall_.frame;
   stall_ = stall;
   for (auto& [number, served] : served_) served.outlet.link->note_stall(stall_, wake);
+  // A forwarder that had this sender's goodbye takes it for silent, and would not summon it.
+  if (!wake || !stall_.active() || !stalls_are_followed_) return;
+  for (const auto& lane : router_.lanes()) lane->callees().wake_rested();
 }
 
 SenderCounts SendEnd::counts() const {

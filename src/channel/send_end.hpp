@@ -51,6 +51,8 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   Result<> wait_for_receivers(std::size_t count, Deadline deadline);
   /// Refuses further messages, and has the engine end the stream as soon as it safely can.
   void begin_ending();
+  /// After that: waits until all has been delivered. finish() then closes the end too.
+  Result<> wait_for_delivery(Deadline deadline);
   Result<> finish(Deadline deadline);
   void close() noexcept override;
   void hang_up() noexcept override;
@@ -65,6 +67,7 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   void retire_receiver(const std::string& name);
   /// Links that receiver, if it is one of this end's.
   void answer_summons(const std::string& name);
+  void call_everyone();
   /// As FrameMap::hold(). `reached()` is called under the lock, and is above every frame sent.
   void hold_frames(const std::function<std::uint64_t()>& reached);
   void share_frames(const std::vector<FrameTable>& tables, std::size_t keep);
@@ -115,6 +118,7 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   const bool at_least_once_;
   const Compression compression_;
   const Clock::duration idle_timeout_;
+  const bool stalls_are_followed_;  ///< By a builder somewhere downstream.
   Router router_;
   std::map<std::uint64_t, Served> served_;
   std::uint64_t next_number_ = 0;

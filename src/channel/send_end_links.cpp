@@ -19,6 +19,7 @@ SendEnd::SendEnd(std::shared_ptr<NodeCore> node, const EndInfo& info,
       at_least_once_(info.at_least_once),
       compression_(info.compression),
       idle_timeout_(info.idle_timeout),
+      stalls_are_followed_(info.follows_stalls),
       router_(info, expected,
               !info.call ? Callees::Call() : [this, call = info.call](const std::string& name) {
                 call(name);
@@ -74,6 +75,10 @@ void SendEnd::service_locked(std::uint64_t number) {
     if (outlet.lane != nullptr) {
       router_.remove(outlet);
       --stats_.receivers;
+    } else if (const ReceiverTerms* const terms = outlet.link->terms()) {
+      // It answered and hung up at once, so its call has neither been missed nor given a link.
+      if (Callees* const callees = router_.callees_with(terms->name))
+        callees->note_break(terms->name);
     }
     if (std::string fault = outlet.link->fault(); !fault.empty()) {
       complain(Status::refused, std::move(fault));

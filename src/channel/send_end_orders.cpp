@@ -44,7 +44,12 @@ void SendEnd::retire_receiver(const std::string& name) {
 
 void SendEnd::answer_summons(const std::string& name) {
   const std::lock_guard lock(lock_);
-  if (const auto lane = router_.lane_expecting(name)) router_.lanes()[*lane]->callees().wake(name);
+  if (Callees* const callees = router_.callees_with(name)) callees->wake(name);
+}
+
+void SendEnd::call_everyone() {
+  const std::lock_guard lock(lock_);
+  for (const auto& lane : router_.lanes()) lane->callees().wake_all();
 }
 
 void SendEnd::hold_frames(const std::function<std::uint64_t()>& reached) {
@@ -64,7 +69,8 @@ void SendEnd::look() {
   const std::lock_guard lock(lock_);
   if (closed_) return;
   const Clock::time_point now = Clock::now();
-  Clock::time_point next = router_.look(now);
+  Clock::time_point next =
+      router_.look(now, stall_.active() ? std::min(stall_.frame, last_frame_) : last_frame_);
   if (idle_timeout_.count() != 0) {
     close_idle_links(now);
     if (!served_.empty()) next = std::min(next, now + idle_timeout_ / 2);

@@ -60,7 +60,9 @@ void ProcessDirectory::hear(WireId wire, std::string_view note, Clock::time_poin
   } else if (const auto* const found = std::get_if<Found>(&heard)) {
     settle(*found);
   } else if (const auto* const away = std::get_if<Away>(&heard)) {
-    for (const Asker& asker : entries_[away->name].waiting) answer(asker, *away);
+    for (const Asker& asker : entries_[away->name].waiting) {
+      if (asker != Asker(wire)) answer(asker, *away);
+    }
   } else if (const auto* const summons = std::get_if<Summons>(&heard)) {
     summon(summons->receiver, summons->senders);
   } else {

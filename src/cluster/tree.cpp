@@ -47,6 +47,7 @@ void Tree::hear_parent(tree::Frame frame, Wires::Bytes bytes) {
     if (const WireId wire = towards(to); wire != parent_) wires_.send(wire, std::move(bytes));
   } else if (std::holds_alternative<tree::Adopted>(frame)) {
     adopted_ = true;
+    shedding_ = false;
     calls_ = 0;
     orphaned_at_.reset();
   } else if (auto* const next = std::get_if<tree::Broadcast>(&frame)) {
@@ -126,7 +127,8 @@ void Tree::seek_parent(Clock::time_point now) {
     news_.push_back({News::stranded, "this host has lost touch with the run"});
   }
   // They may be able to reach what this host cannot.
-  while (now - *orphaned_at_ >= terms_.grace / 2 && !children_.empty()) {
+  shedding_ = now - *orphaned_at_ >= terms_.grace / 2;
+  while (shedding_ && !children_.empty()) {
     wires_.close(children_.begin()->first);
     drop_child(children_.begin()->first);
   }

@@ -154,6 +154,7 @@ class Tree {
 
   WireId parent_ = 0;
   bool adopted_ = false;
+  bool shedding_ = false;  ///< It has been an orphan for so long that it takes no children.
   bool stranded_ = false;
   std::size_t calls_ = 0;  ///< Since it was last adopted.
   std::optional<Clock::time_point> orphaned_at_;

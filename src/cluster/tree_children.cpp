@@ -16,7 +16,7 @@ void Tree::hear_child(WireId wire, tree::Frame frame, Wires::Bytes bytes) {
 }
 
 void Tree::hear(WireId wire, const tree::Standing& standing) {
-  if (standing.run != terms_.run || stranded_) throw Error("it is of another run");
+  if (standing.run != terms_.run || shedding_ || stranded_) throw Error("it cannot attach here");
   const auto [entry, is_new] = children_.try_emplace(wire);
   if (is_new) send(wire, tree::Adopted{});
   Child& child = entry->second;

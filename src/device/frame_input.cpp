@@ -51,6 +51,7 @@ Result<> FrameInput::step(Message& frame, bool arm) {
   lacks_room_ = !room;
   if (lacks_room_) return room;
   frame = assembler_.pop();
+  end_.want_senders(!assembler_.empty());
   return end_.unpack_frame(frame);
 }
 

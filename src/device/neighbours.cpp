@@ -40,6 +40,7 @@ std::shared_ptr<SendEnd> Neighbours::open(const PortPlan& output) {
        .shape = {output.pattern, by_frame ? output.channels.at(0).initial_replicas : 0},
        .at_least_once = output.at_least_once,
        .window = SenderOptions{}.window,
+       .follows_stalls = follows_stalls_,
        .compression = output.compression,
        .switchboard = switchboard_,
        .call = call,

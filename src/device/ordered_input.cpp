@@ -96,6 +96,7 @@ Result<> OrderedInput::release(Message& message, bool arm) {
   next_check_ = Clock::time_point::max();
   if (Result<> room = end_.make_room_for(held_.begin()->second.message, arm); !room) return room;
   auto lowest = held_.extract(held_.begin());
+  end_.want_senders(!held_.empty());
   --leads_[lowest.mapped().feed].held;
   message = std::move(lowest.mapped().message);
   at_risk_ -= MessageAccess::has_receipts(message) ? 0 : 1;

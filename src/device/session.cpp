@@ -221,6 +221,22 @@ bool Session::wait_until(Deadline time) {
   return !draining();
 }
 
+/// A receiver with no link learns of the end only when this device has finished. But a device
+/// downstream may keep what it has until all its streams end, so a long wait links them all.
+void Session::wait_for_acknowledgements() {
+  const Deadline soon = std::chrono::milliseconds(100);
+  const auto owed_after = [&](Deadline deadline) {
+    return std::ranges::any_of(outputs_, [&](const Outlet& outlet) {
+      return outlet.end && outlet.at_least_once && !outlet.end->wait_for_delivery(deadline);
+    });
+  };
+  if (!owed_after(soon)) return;
+  for (const Outlet& outlet : outputs_) {
+    if (outlet.end) outlet.end->call_everyone();
+  }
+  owed_after(Deadline::never());
+}
+
 void Session::finish() {
   finished_ = true;
   set_paused(false);
@@ -232,6 +248,7 @@ void Session::finish() {
   for (const Outlet& outlet : outputs_) {
     if (outlet.end) outlet.end->begin_ending();
   }
+  wait_for_acknowledgements();
   for (Outlet& outlet : outputs_) {
     if (!outlet.end) continue;
     outlet.end->finish(Deadline::never()).value();

@@ -59,6 +59,7 @@ class Session {
 
   void handle(Inputs::Arrival& arrival);
   void wait_to_send(Outlet& outlet, Message& message);
+  void wait_for_acknowledgements();
   void cover(Message& message, const Outlet& outlet);
   void count(Outlet& outlet);
   void count_copies();

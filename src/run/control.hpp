@@ -127,8 +127,8 @@ struct Tally {
   std::string state = "starting";  ///< As `tailrace status` and the report spell it.
   std::vector<std::uint64_t> counts{};
   detail::Usage usage{};
-  int process = 0;  ///< 0 if it has none.
-  std::uint64_t sockets = 0;
+  int process = 0;            ///< 0 if it has none.
+  std::uint64_t sockets = 0;  ///< 0 if they were not counted.
   std::uint32_t restarts = 0;
   std::uint64_t lost = 0;  ///< What it could not deliver, and what it held at its crashes.
   /// Time spent running and not waiting, in the lives that have stopped running.
@@ -203,6 +203,11 @@ struct Charter {
   std::chrono::nanoseconds host_timeout{};
   std::string multicast{};  ///< Its group, if it is on.
 };
+
+/// How often a host reports its Tallies unasked, so that the root gets a few hundred a second.
+inline std::chrono::seconds tally_interval(const Charter& charter) {
+  return std::chrono::seconds(1 + charter.hosts / 250);
+}
 
 struct Application {
   std::string host_name;

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "os/process.hpp"
 #include "os/text.hpp"
 #include "run/control.hpp"
 
@@ -17,23 +18,28 @@ void Courier::collect() {
   for (const detail::Edition& edition : holder_.held()) {
     if (edition.stamp <= known_[edition.name]) continue;
     known_[edition.name] = edition.stamp;
-    if (edition.size > size_limit) {
-      console_.say(
-          fmt::format("warning: the persistent buffer {} is over {}, so other hosts do not get it",
-                      text::quoted(edition.name), text::bytes(size_limit)));
-      continue;
+    try {
+      if (edition.size > size_limit) throw Error("it is over " + text::bytes(size_limit));
+      tree_.report(pack<Report>(Offered{edition.name, edition.stamp, detail::flatten(edition)}));
+    } catch (const std::exception& error) {
+      console_.say(fmt::format("warning: other hosts do not get the persistent buffer {}: {}",
+                               text::quoted(edition.name), error.what()));
     }
-    tree_.report(pack<Report>(Offered{edition.name, edition.stamp, detail::flatten(edition)}));
   }
 }
 
 void Courier::deliver(const std::string& edition) {
   if (edition.empty()) return;
   collect();  // A version that was published here meanwhile must not be taken for this one.
-  const detail::Edition next = detail::unflatten(edition);
-  if (next.stamp <= known_[next.name]) return;
-  known_[next.name] = next.stamp;
-  holder_.adopt(next);
+  try {
+    const detail::Edition next = detail::unflatten(edition);
+    if (next.stamp <= known_[next.name]) return;
+    known_[next.name] = next.stamp;
+    holder_.adopt(next);
+  } catch (const std::exception& error) {
+    console_.say(fmt::format("[{}] warning: cannot take a persistent buffer from the run: {}",
+                             os::host_name(), error.what()));
+  }
 }
 
 }  // namespace tailrace::runner

@@ -164,13 +164,16 @@ class Muster {
     throw InputError("the run has refused this host: " + it_.welcome.refusal);
   }
 
-  /// The root may not have been started yet.
+  /// By hand, the root may not have been started yet. A launcher's was listening before its address
+  /// was known, so if many calls fail it has gone.
   std::string apply_at(const std::vector<std::string>& places) const {
     const os::EventSet events;
     events.watch(it_.wires->bell().descriptor());
     const Deadline deadline(options_.join_timeout);
+    std::uint64_t calls_left = it_.launched ? 20 : ~std::uint64_t{0};
     std::string why = "it has no address that another host could reach";
-    for (auto pause = std::chrono::milliseconds(2); !deadline.passed() && !places.empty();) {
+    for (auto pause = std::chrono::milliseconds(2);
+         !deadline.passed() && !places.empty() && calls_left-- > 0;) {
       const detail::WireId wire = it_.wires->dial({0, places});
       it_.wires->send(wire, detail::tree::encode(detail::tree::Knock{pack(it_.own)}));
       std::optional<TcpWires::Event> event;
@@ -184,8 +187,8 @@ class Muster {
       std::this_thread::sleep_for(
           std::exchange(pause, std::min(2 * pause, std::chrono::milliseconds(250))));
     }
-    throw Error(fmt::format("{} could not join the run{} within its --join-timeout: {}",
-                            it_.own.host_name, places.empty() ? "" : " at " + places.front(), why));
+    throw Error(fmt::format("{} could not join the run{}, and has given up: {}", it_.own.host_name,
+                            places.empty() ? "" : " at " + places.front(), why));
   }
 
   const RunOptions& options_;

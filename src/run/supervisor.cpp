@@ -192,16 +192,15 @@ void Supervisor::join_multicast() {
 }
 
 /// The root needs them for its progress line and to judge a drain, and has nothing later if this
-/// host is lost. It gets a few hundred a second at most.
+/// host is lost.
 Clock::time_point Supervisor::send_tallies() {
   if (director_ || !state_.started()) return Clock::time_point::max();
   if (Clock::now() < tallies_due_) return tallies_due_;
-  constexpr std::uint32_t hosts_a_second = 250;
   if (const std::uint64_t progress = crew_.progress();
       std::exchange(progress_told_, progress) != progress) {
     tree_.report(pack<Report>(Tallies{crew_.tallies(false)}));
   }
-  return tallies_due_ = Clock::now() + std::chrono::seconds(1 + charter_.hosts / hosts_a_second);
+  return tallies_due_ = Clock::now() + tally_interval(charter_);
 }
 
 }  // namespace tailrace::runner

@@ -24,7 +24,8 @@ class MemoryNetwork {
       const WireId wire = ++network.last_wire_;
       const auto far = static_cast<Rank>(contact.token);
       if (network[far].dead) network.post(rank, wire, nullptr);
-      if (!network[far].dead && !network[far].cut && !cut) network.wires_[wire] = {rank, far};
+      if (!network[far].dead && !network[far].cut && !cut && !dials_in_vain)
+        network.wires_[wire] = {rank, far};
       return wire;
     }
     void send(WireId wire, Bytes message) override {
@@ -56,7 +57,7 @@ class MemoryNetwork {
     std::vector<Rank> lost;
     std::set<WireId> closed;
     unsigned percent_lost = 0;
-    bool stranded = false, dead = false, cut = false;
+    bool stranded = false, dead = false, cut = false, dials_in_vain = false;
   };
 
   explicit MemoryNetwork(std::uint32_t hosts, std::uint32_t fan_out = 16) : fan_out_(fan_out) {

@@ -54,6 +54,16 @@ TEST(Tree, AHostThatIsCutOffGivesItselfUpAndItsChildrenGoOn) {
   }
 }
 
+TEST(Tree, AHostThatReachesOnlyItsChildrenSendsThemElsewhereInTime) {
+  MemoryNetwork network(15, 2);
+  network[1].dials_in_vain = true;
+  network[0].close(network.root().towards(1));
+  network.root().note_failure(network.root().towards(1));
+  network.pass(long_enough);
+  EXPECT_THAT(network[0].lost, ElementsAre(1));
+  for (const auto& host : network.hosts()) EXPECT_EQ(host.stranded, host.rank == 1) << host.rank;
+}
+
 TEST(Tree, AHostThatWakesAfterItWasGivenUpIsToldSo) {
   MemoryNetwork network(4, 2);
   network.kill(3);

@@ -118,6 +118,18 @@ def losing_a_source_or_what_came_at_most_once_fails_the_run_but_does_not_end_it(
     assert hosts[1].processes() == []
 
 
+def losing_the_last_builder_that_was_not_retired_drains_the_run(lab):
+    hosts = lab.hosts(2)
+    building(_ENDLESS, "replicas = 2; hosts = [1, 0]", SURE)
+    root, other = _join(lab, hosts, "--host-timeout=2s")
+    console = Console(lab, hosts[0])
+    console.flow("store")
+    console.ctl("scale", "builder", "1")
+    console.until(lambda devices: devices["builder/1"]["state"] == "finished")
+    other.signal(signal.SIGKILL)
+    assert root.wait() == 1 and "'builder' has no replica left; draining" in root.errors()
+
+
 def the_others_stop_when_the_root_is_killed(lab):
     hosts = lab.hosts(2)
     building(f"replicas = 2; {_ENDLESS}", "replicas = 2")

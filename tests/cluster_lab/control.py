@@ -62,6 +62,16 @@ def links_open_at_first_use_and_close_when_idle(lab):
     assert Path("last.log").read_text() == "1 r\n2 r\n3 r\n" and report()["lost"] == 0
 
 
+def the_end_reaches_a_device_that_acknowledges_nothing_before_it(lab):
+    write(device("readout", "generator", "sources = 1; frames = 2"),
+          device("relay", "relay", "replicas = 4"), device("hoard", [lab.device, "hoard"]), store(),
+          channel("readout", "relay", SURE), channel("relay", "hoard", SURE),
+          channel("hoard", "store", SURE))
+    assert [job.wait() for job in _Run(lab, 1).jobs] == [0]
+    expect_each_frame_once(lab, 2)
+    assert [entry["messages_in"] for entry in report()["devices"]].count(0) == 3
+
+
 def links_that_keep_closing_lose_nothing(lab):
     building("replicas = 2; frames = 200; size = 1024; rate = 200", "replicas = 3; timeout = '20s'",
              "idle_timeout = '1ms'")

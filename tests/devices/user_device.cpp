@@ -106,6 +106,16 @@ struct Build : tailrace::Device {
   std::string says = option("says", "");
 };
 
+/// Keeps every message until its streams have ended.
+struct Hoard : tailrace::Device {
+  void on_message(Message message) override { kept.push_back(std::move(message)); }
+  void on_drain() override {
+    for (Message& message : std::exchange(kept, {})) send(std::move(message));
+  }
+
+  std::vector<Message> kept;
+};
+
 /// Makes only what is wanted of ten frames.
 struct Lazy : tailrace::Device {
   bool produce() override {
@@ -264,6 +274,7 @@ int main(int argc, char** argv) {
   if (kind == "join") return tailrace::run<Join>(argc, argv);
   if (kind == "crash") return tailrace::run<Crash>(argc, argv);
   if (kind == "build") return tailrace::run<Build>(argc, argv);
+  if (kind == "hoard") return tailrace::run<Hoard>(argc, argv);
   if (kind == "lazy") return tailrace::run<Lazy>(argc, argv);
   if (kind == "locate") return tailrace::run<Locate>(argc, argv);
   if (kind == "calibrate") return tailrace::run<Calibrate>(argc, argv);

@@ -21,7 +21,8 @@ void Census::add(ReplicaId id, Rank rank) {
 void Census::note(const Tally& tally) {
   Record& record = records_.at(tally.id);
   if (record.ended()) return;
-  record.tally = tally;
+  const Tally before = std::exchange(record.tally, tally);
+  if (tally.sockets == 0 && tally.process == before.process) record.tally.sockets = before.sockets;
   record.counters.assign(std::exchange(record.tally.counts, {}));
 }
 
@@ -32,6 +33,7 @@ bool Census::advance(ReplicaId id, Stage stage) {
   ++at_stage_.at(static_cast<std::size_t>(stage));
   if (!record.ended()) return true;
   record.tally.process = 0;
+  record.tally.sockets = 0;
   if (stage >= Stage::stopped) record.tally.state = stage == Stage::lost ? "lost" : "stopped";
   return true;
 }

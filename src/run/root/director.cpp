@@ -12,6 +12,16 @@ namespace tailrace::runner {
 
 using detail::Fate;
 
+namespace {
+
+/// Progress on other hosts is seen late.
+std::chrono::nanoseconds drain_patience(const RunOptions& options, const Membership& root) {
+  const std::chrono::nanoseconds least = 3 * tally_interval(root.welcome.charter);
+  return root.in_cluster ? std::max(options.drain_timeout, least) : options.drain_timeout;
+}
+
+}  // namespace
+
 Director::Director(const Topology& topology, const RunOptions& options, const Membership& root,
                    detail::Tree& tree, Console& console,
                    std::function<std::vector<Tally>()> own_tallies)
@@ -26,7 +36,7 @@ Director::Director(const Topology& topology, const RunOptions& options, const Me
         for (const Tally& tally : own()) census_.note(tally);
       }),
       start_up_(topology, census_, herald_, mistakes_),
-      shutdown_(census_, herald_, console, options.drain_timeout, refresh_),
+      shutdown_(census_, herald_, console, drain_patience(options, root), refresh_),
       scaler_(topology, census_, herald_, start_up_),
       requests_(topology, root.welcome.charter.domain, census_, herald_, start_up_, shutdown_,
                 scaler_, tree),
@@ -145,6 +155,7 @@ Clock::time_point Director::tick() {
   if (!state.dismissing() && reception_.complete() && !start_up_.advance(reception_.root_address()))
     shutdown_.cancel();
   if (state.configured() || state.dismissing()) console_.show(mistakes_.take());
+  if (reception_.complete()) editions_.repeat();
   if (!departures_.list.empty()) herald_.decree(std::exchange(departures_, {}));
   if (root_.in_cluster && state.started() && state.ending == Ending::none &&
       census_.all_reached(Stage::running) && !std::exchange(said_running_, true)) {

@@ -13,7 +13,7 @@ namespace tailrace::runner {
 void Director::admit(detail::WireId wire, const Application& application) {
   const std::size_t before = census_.hosts.size();
   const std::string refusal = reception_.admit(wire, application);
-  if (census_.hosts.size() != before) editions_.repeat();
+  if (census_.hosts.size() != before) editions_.note_newcomer();
   if (census_.hosts.size() != before && herald_.state().started()) {
     console_.say(fmt::format("the host {} has joined", text::quoted(application.host_name)));
   }
@@ -65,6 +65,8 @@ void Director::lose(Rank host) {
     names += (names.empty() ? ", and with it " : ", ") + record.name;
     departures_.list.push_back({id, detail::Fate::lost});
     scaler_.shares(id.device).lose(id.replica);
+    for (const std::uint32_t receiver : topology_.receivers_of(id.device))
+      scaler_.shares(receiver).lose_sender();
     if (!scaler_.on_trial(id)) devices.insert(id.device);
   }
   console_.say(fmt::format("lost the host {} of rank {}{}",
@@ -89,7 +91,9 @@ void Director::judge_loss(std::uint32_t device) {
     needed = needed || (channel.to.device == device && channel.overflow == Overflow::block);
   }
   const bool has_heir = std::ranges::any_of(census_.records(), [&](const auto& entry) {
-    return entry.first.device == device && entry.second.stage <= Stage::finished;
+    const auto& [id, record] = entry;
+    return id.device == device && record.stage <= Stage::finished && !scaler_.on_trial(id) &&
+           std::ranges::count(herald_.state().devices[device].retired, id.replica) == 0;
   });
 
   if (needed && !has_heir) {

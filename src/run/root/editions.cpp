@@ -16,7 +16,11 @@ void Editions::hear(Offered offered) {
 }
 
 void Editions::repeat() {
-  for (const auto& [name, newest] : newest_) broadcast(newest.edition);
+  if (!owed_ || std::exchange(repeating_, true)) return;
+  herald_.when_all_know([this] {
+    owed_ = repeating_ = false;
+    for (const auto& [name, newest] : newest_) broadcast(newest.edition);
+  });
 }
 
 void Editions::broadcast(const std::string& edition) {

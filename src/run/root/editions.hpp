@@ -12,13 +12,17 @@ class Editions {
 
   /// Of two hosts that publish the same version, the later gets the next one.
   void hear(Offered offered);
-  /// For a host that has just joined. The others have them already.
+  /// A host has joined, and lacks them all.
+  void note_newcomer() noexcept { owed_ = true; }
+  /// Broadcasts them again if so: once for all hosts that are joining together.
   void repeat();
 
  private:
   void broadcast(const std::string& edition);
 
   Herald& herald_;
+  bool owed_ = false;
+  bool repeating_ = false;
   std::map<std::string, Offered> newest_;
 };
 

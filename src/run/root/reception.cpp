@@ -16,7 +16,7 @@ Reception::Reception(const Membership& root, const RunOptions& options, Census& 
       herald_(herald),
       tree_(tree),
       members_{{0, {root.own}}},
-      directories_{root.own.directory},
+      keepers_{{root.own.directory, 0}},
       root_address_(root.joined_at) {
   census_.hosts[0] = {root.own.host_name};
 }
@@ -35,16 +35,33 @@ std::string Reception::objection(const Application& application) const {
   return "";
 }
 
+/// A host that is waiting may have been stopped, or may be calling again on a new wire.
+void Reception::forget_if_gone(Rank rank, std::uint64_t caller) {
+  if (!waiting_.contains(rank)) return;
+  const Member& member = members_.at(rank);
+  if (member.application.token != caller && !root_.wires->far_address(member.wire).empty()) return;
+  waiting_.erase(rank);
+  members_.erase(rank);
+  lowest_free_ = std::min(lowest_free_, rank);
+}
+
+/// A supervisor that is started again may come before the root has given its last life up.
+bool Reception::make_keeper(Rank rank) {
+  Rank& keeper = keepers_.try_emplace(members_.at(rank).application.directory, rank).first->second;
+  if (keeper != rank && keeper != 0 &&
+      (census_.hosts.at(keeper).lost ||
+       (herald_.state().started() && tree_.towards(keeper) == 0))) {
+    keeper = rank;
+  }
+  return keeper == rank;
+}
+
 std::string Reception::admit(detail::WireId wire, const Application& application) {
   detail::TcpWires& wires = *root_.wires;
-  // A host whose wire failed while it waited for those above it calls again.
-  const auto again = [&](const auto& entry) {
-    return entry.second.wire != 0 && entry.second.application.token == application.token;
-  };
-  if (const auto old = std::ranges::find_if(members_, again); old != members_.end()) {
-    lowest_free_ = std::min(lowest_free_, old->first);
-    members_.erase(old);
-  }
+  if (application.rank != 0) forget_if_gone(application.rank, application.token);
+  // Only a mixture of given and chosen ranks leaves hosts of the second kind waiting.
+  for (const Rank rank : application.rank == 0 ? waiting_ : std::set<Rank>{})
+    forget_if_gone(rank, application.token);
   if (const std::string why = objection(application); !why.empty()) {
     wires.send(wire, std::make_shared<const std::string>(pack(Welcome{.refusal = why})));
     wires.close(wire);
@@ -59,19 +76,21 @@ std::string Reception::admit(detail::WireId wire, const Application& application
   }
   const Rank rank = application.rank != 0 ? application.rank : lowest_free_;
   members_[rank] = std::move(member);
+  waiting_.insert(rank);
   while (members_.contains(lowest_free_)) ++lowest_free_;
   if (census_.hosts.contains(Tree::parent_of(rank, fan_out_))) welcome(rank);
   return "";
 }
 
 void Reception::welcome(Rank rank) {
+  waiting_.erase(rank);
   Member& member = members_.at(rank);
   Welcome welcome{.charter = root_.welcome.charter,
                   .rank = rank,
                   .broadcasts_before = tree_.received(),
                   .state = herald_.state(),
                   .address = member.address,
-                  .keeps_persistent = directories_.insert(member.application.directory).second};
+                  .keeps_persistent = make_keeper(rank)};
   for (Rank above = rank; above != 0;) {
     above = Tree::parent_of(above, fan_out_);
     const Member& ancestor = members_.at(above);
@@ -88,9 +107,11 @@ void Reception::welcome(Rank rank) {
 
   const std::uint64_t first_child = std::uint64_t{rank} * fan_out_ + 1;
   if (first_child >= host_limit) return;
-  for (auto child = members_.lower_bound(static_cast<Rank>(first_child));
-       child != members_.end() && child->first < first_child + fan_out_; ++child) {
-    this->welcome(child->first);
+  const auto next_child = [&] { return waiting_.lower_bound(static_cast<Rank>(first_child)); };
+  while (next_child() != waiting_.end() && *next_child() < first_child + fan_out_) {
+    const Rank child = *next_child();
+    forget_if_gone(child, 0);
+    if (waiting_.contains(child)) this->welcome(child);
   }
 }
 

@@ -31,6 +31,8 @@ class Reception {
   };
 
   std::string objection(const Application& application) const;
+  void forget_if_gone(Rank rank, std::uint64_t caller);
+  bool make_keeper(Rank rank);
   void welcome(Rank rank);
 
   const Membership& root_;
@@ -41,7 +43,8 @@ class Reception {
   std::map<Rank, Member> members_;
   Rank lowest_free_ = 1;
   std::uint32_t joined_ = 1;
-  std::set<std::uint64_t> directories_;
+  std::set<Rank> waiting_;                 ///< For a host above them to join.
+  std::map<std::uint64_t, Rank> keepers_;  ///< Of the persistent buffers, by directory.
   std::string root_address_;
 };
 

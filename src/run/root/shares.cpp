@@ -31,6 +31,9 @@ void Shares::lose(std::uint32_t replica) {
   if (replica < admitted()) balance_.remove(replica);
 }
 
+// By then the others have passed whatever it had sent.
+void Shares::lose_sender() { unsafe_until_ = Clock::now() + rest_after_failure; }
+
 void Shares::change(std::vector<std::uint32_t> retired, std::function<void()> then) {
   retired_ = std::move(retired);
   changed_ = std::move(then);
@@ -42,7 +45,7 @@ Clock::time_point Shares::tick() {
   const Clock::time_point now = Clock::now();
   unbalanced_ = balance_.relax(now) || unbalanced_;
   if (!unbalanced_ && !changed_) return balance_.relax_at();
-  if (now < not_before_) return not_before_;
+  if (const Clock::time_point due = std::max(not_before_, unsafe_until_); now < due) return due;
   begin();
   return now;
 }
@@ -50,15 +53,20 @@ Clock::time_point Shares::tick() {
 void Shares::begin() {
   if (!by_frame_) return commit({}, true);
   holding_ = true;
-  const auto give_up = [this] {
-    holding_ = false;
-    not_before_ = Clock::now() + rest_after_failure;
-    herald_.decree(Reshare{device_, admitted()});
+  const auto done = [this](const Done& all) {
+    Clock::now() < unsafe_until_ ? give_up() : commit(all, changed_ != nullptr);
+  };
+  const auto late = [this] {
+    give_up();
     return false;
   };
-  herald_.decree(
-      Hold{herald_.new_errand(), device_},
-      {[this](const Done& all) { commit(all, changed_ != nullptr); }, longest_hold, give_up});
+  herald_.decree(Hold{herald_.new_errand(), device_}, {done, longest_hold, late});
+}
+
+void Shares::give_up() {
+  holding_ = false;
+  not_before_ = Clock::now() + rest_after_failure;
+  herald_.decree(Reshare{device_, admitted()});
 }
 
 void Shares::commit(const Done& reached, bool with_change) {

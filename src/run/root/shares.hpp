@@ -19,6 +19,8 @@ class Shares {
   void blame(std::uint32_t replica);
   /// The senders find others for its frames by themselves. Later tables leave it out.
   void lose(std::uint32_t replica);
+  /// One of its senders is lost, and nobody knows which frames that had reached.
+  void lose_sender();
   /// Tells the senders of every replica that the device has had, and to send no more to `retired`.
   /// It goes on trying, and calls `then` once they all know. One at a time.
   void change(std::vector<std::uint32_t> retired, std::function<void()> then);
@@ -28,6 +30,7 @@ class Shares {
 
  private:
   void begin();
+  void give_up();
   void commit(const Done& reached, bool with_change);
   std::uint32_t admitted() const { return herald_.state().devices[device_].admitted; }
 
@@ -40,6 +43,7 @@ class Shares {
   std::function<void()> changed_;  ///< Set while there is a change to make.
   bool holding_ = false;
   Clock::time_point not_before_{};
+  Clock::time_point unsafe_until_{};
   std::deque<std::uint64_t> froms_{0};  ///< Of the tables that the senders have.
 };
 
