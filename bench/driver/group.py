@@ -1,0 +1,68 @@
+"""The suite `group`: two ranks on one host. Its programs report the seconds for one operation."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from . import launchers, machine
+from .model import TAILRACE, Case, Command, Contender, Launcher, Settings
+
+MIB = 1 << 20
+Knobs = dict[str, list[int | str]]
+
+
+def launched(program: str) -> Launcher:
+    """Under `tailrace launch`."""
+    return lambda settings, directory: [Command(
+        [str(launchers.PROGRAMS / "tailrace"), "launch", "-n", str(settings["roles"]),
+         *launchers.program_words(program, settings)], {"TAILRACE_DIR": str(directory)})]
+
+
+def _peer(launch: Launcher) -> Launcher:
+    """Adds the settings that only a peer's collectives have."""
+    def with_choices(settings: Settings, directory: Path) -> list[Command]:
+        # Both make a large temporary for each reduction.
+        environment = dict(launchers.KEEP_FREED_MEMORY)
+        if settings.get("algorithm"):
+            name = f"OMPI_MCA_coll_tuned_{str(settings['work']).replace('broadcast', 'bcast')}"
+            environment |= {"OMPI_MCA_coll_tuned_use_dynamic_rules": "1",
+                            f"{name}_algorithm": str(settings["algorithm"])}
+        if settings.get("component") == "sm":
+            environment["OMPI_MCA_coll_sm_priority"] = "100"
+        return [replace(command, environment={**command.environment, **environment})
+                for command in launch(settings, directory)]
+    return with_choices
+
+
+OURS = Contender(TAILRACE, launched("bench_group_tailrace"), method="a Group, with blocking calls")
+OPENMPI = Contender("openmpi", _peer(launchers.openmpi("bench_group_openmpi")),
+                    method=f"{launchers.OPENMPI_OPTIONS}; --bind-to core")
+MPICH = Contender("mpich", _peer(launchers.mpich("bench_group_mpich")),
+                  method="UCX on shared memory only")
+
+
+def _small(name: str, work: str, base: Settings, trips: int, openmpi: Knobs) -> Case:
+    return Case(name, "us", False, lambda seconds: seconds * 1e6 / trips, {**base, "work": work},
+                [OURS, replace(OPENMPI, knobs=openmpi), MPICH])
+
+
+def _large(work: str, base: Settings, both: Knobs, openmpi: Knobs) -> Case:
+    both = {"single_copy": ["cma", "none"], **both}
+    return Case(f"{work}_16MiB", "ms", False, lambda seconds: seconds * 1e3,
+                {**base, "work": work, "size": 16 * MIB},
+                [replace(OURS, knobs={"spin_us": [50, 5000]}),
+                 replace(OPENMPI, knobs={**both, **openmpi}), replace(MPICH, knobs=both)])
+
+
+def cases() -> list[Case]:
+    cores = machine.cores()
+    base: Settings = {"roles": 2, "cpus": f"{cores[0]},{cores[1]}"}
+    in_place: Knobs = {"in_place": ["yes", "no"]}
+    shared: Knobs = {"component": ["tuned", "sm"]}
+    return [
+        _small("pingpong_8B", "pingpong", base, 2, {}),
+        _small("barrier", "barrier", base, 1, shared),
+        _small("allreduce_8B", "allreduce", base, 1, {"algorithm": [0, 3]}),
+        _large("allreduce", base, in_place, {"algorithm": [0, 4, 5]}),
+        _large("alltoall", base, in_place, {}),
+        _large("broadcast", base, {}, shared),
+    ]
