@@ -40,17 +40,19 @@ MPICH = Contender("mpich", _peer(launchers.mpich("bench_group_mpich")),
                   method="UCX on shared memory only")
 
 
-def _small(name: str, work: str, base: Settings, trips: int, openmpi: Knobs) -> Case:
+def _small(name: str, work: str, base: Settings, trips: int, *openmpi: Settings) -> Case:
+    """Trials are too short to choose among Open MPI's forms, so each round counts its best."""
+    forms = [replace(OPENMPI, settings=form, form=",".join(map(str, form.values())))
+             for form in openmpi]
     return Case(name, "us", False, lambda seconds: seconds * 1e6 / trips, {**base, "work": work},
-                [OURS, replace(OPENMPI, knobs=openmpi), MPICH])
+                [OURS, *(forms or [OPENMPI]), MPICH])
 
 
 def _large(work: str, base: Settings, both: Knobs, openmpi: Knobs) -> Case:
-    both = {"single_copy": ["cma", "none"], **both}
+    both = {**both, "single_copy": ["cma", "none"]}
     return Case(f"{work}_16MiB", "ms", False, lambda seconds: seconds * 1e3,
                 {**base, "work": work, "size": 16 * MIB},
-                [replace(OURS, knobs={"spin_us": [50, 5000]}),
-                 replace(OPENMPI, knobs={**both, **openmpi}), replace(MPICH, knobs=both)])
+                [OURS, replace(OPENMPI, knobs={**both, **openmpi}), replace(MPICH, knobs=both)])
 
 
 def cases() -> list[Case]:
@@ -59,10 +61,10 @@ def cases() -> list[Case]:
     in_place: Knobs = {"in_place": ["yes", "no"]}
     shared: Knobs = {"component": ["tuned", "sm"]}
     return [
-        _small("pingpong_8B", "pingpong", base, 2, {}),
-        _small("barrier", "barrier", base, 1, shared),
-        _small("allreduce_8B", "allreduce", base, 1, {"algorithm": [0, 3]}),
+        _small("pingpong_8B", "pingpong", base, 2),
+        _small("barrier", "barrier", base, 1, {"component": "tuned"}, {"component": "sm"}),
+        _small("allreduce_8B", "allreduce", base, 1, {"component": "tuned"}, {"component": "sm"}),
         _large("allreduce", base, in_place, {"algorithm": [0, 4, 5]}),
-        _large("alltoall", base, in_place, {}),
+        _large("alltoall", base, {"in_place": ["no", "yes"]}, {}),
         _large("broadcast", base, {}, shared),
     ]

@@ -18,7 +18,9 @@ class MpiRanks {
   }
 
   int rank() const { return rank_; }
-  void send(std::uint64_t word) const { MPI_Send(&word, 1, MPI_UINT64_T, 1 - rank_, 0, MPI_COMM_WORLD); }
+  void send(std::uint64_t word) const {
+    MPI_Send(&word, 1, MPI_UINT64_T, 1 - rank_, 0, MPI_COMM_WORLD);
+  }
   std::uint64_t receive() const {
     std::uint64_t word = 0;
     MPI_Recv(&word, 1, MPI_UINT64_T, 1 - rank_, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);

@@ -37,7 +37,8 @@ class TailraceRanks {
     return buffers_[0].view().data();
   }
   const std::byte* all_reduce() {
-    buffers_[0] = world_.all_reduce<std::uint64_t>(std::move(buffers_[0]), tailrace::Op::sum).value();
+    buffers_[0] =
+        world_.all_reduce<std::uint64_t>(std::move(buffers_[0]), tailrace::Op::sum).value();
     return buffers_[0].view().data();
   }
   std::array<const std::byte*, 2> all_to_all() {
@@ -52,9 +53,7 @@ class TailraceRanks {
 };
 
 void contend(const Job& job) {
-  tailrace::NodeOptions options;
-  if (job.has("spin_us")) options.spin = std::chrono::microseconds(job.number("spin_us"));
-  tailrace::Node node(options);
+  tailrace::Node node;
   TailraceRanks ranks(node);
   play(ranks, job);
   require(node.stats().bytes_copied == 0, "a payload was copied");

@@ -18,7 +18,7 @@ void Collectives::arrive(int from, Part& part) {
     if (collective->number_ == part.header.index) return collective->arrive(from, part);
   }
   // It is early, or else its collective has failed.
-  if (!closed_ && static_cast<std::int32_t>(part.header.index - next_number_) >= 0)
+  if (!closed_ && static_cast<std::int32_t>(part.header.index - team_.collectives_begun) >= 0)
     keep(from, part);
 }
 
@@ -42,20 +42,29 @@ void Collectives::close() {
 Collective::Collective(Collectives& all, CollectiveCall& call) noexcept
     : GroupRequest(all.team_.mesh), all_(all), team_(all.team_), call_(call) {}
 
-void Collective::begin() {
+void Collective::begin(const QuickRoll* quick) {
   if (all_.closed_) return finish(Status::closed);
-  number_ = all_.next_number_++;
+  serial_ = team_.collectives_begun++;
+  number_ = static_cast<std::uint32_t>(serial_);
+  if (serial_ == Collectives::slates_after) {
+    for (const RollStep step : all_.roll_) team_.offer_slate(step.peer);
+  }
   all_.active_.push_back(this);
   std::tie(signature_, measure_) = sign_call(call_);
   load();
   if (all_.in_inbox_ != 0 || team_.absentees() != 0) {
-    if (Result<> clear = obstacle(); !clear) return fail(std::move(clear));
+    if (Result<> clear = obstacle(quick != nullptr && quick->step != 0); !clear)
+      return fail(std::move(clear));
+  }
+  if (quick != nullptr && quick->step != 0) {
+    step_ = quick->step;
+    copy_small(carried_.data(), quick->carried.bytes.data(), carried_size_);
   }
   if (call_roll(nullptr)) roll_called();
 }
 
 /// No rank finishes a collective before all have begun it, so one that is absent has missed it.
-Result<> Collective::obstacle() const {
+Result<> Collective::obstacle(bool under_way) const {
   for (const std::vector<Part>& parts : all_.inbox_) {
     for (const Part& part : parts) {
       if (part.header.index == number_ && frame_of(part.header) == GroupFrame::abort) {
@@ -63,6 +72,7 @@ Result<> Collective::obstacle() const {
       }
     }
   }
+  if (under_way) return {};
   int missing = -1;
   for (int other = team_.size(); team_.absentees() != 0 && other-- > 0;) {
     // One that died is likelier to be the cause than one that left.
@@ -135,8 +145,8 @@ void Collective::arrive(int from, Part& part) {
   mesh_.schedule(*this);
 }
 
-/// If nothing has come, the rank is awaited; or, if it is absent, the collective fails.
-bool Collective::take(int from, Part& part) {
+inline bool Collective::take_early(int from, Part& part) {
+  if (all_.in_inbox_ == 0) return false;
   std::vector<Part>& parts = all_.inbox_[from];
   for (auto early = parts.begin(); early != parts.end(); ++early) {
     if (early->header.index != number_) continue;
@@ -145,13 +155,20 @@ bool Collective::take(int from, Part& part) {
     --all_.in_inbox_;
     return true;
   }
+  return false;
+}
+
+void Collective::await_frame(int from) {
   if (team_.absent(from)) {
     fail(team_.absence(from));
   } else {
     mesh_.watch(team_.members[from]);
     awaited_ = from;
+    if (Slate* const slate = team_.slates[from].get(); slate != nullptr && routines_.empty()) {
+      slate->await(serial_);
+      team_.look_again(*slate);
+    }
   }
-  return false;
 }
 
 /// Returns whether the roll call is over, and all was well.
@@ -159,6 +176,7 @@ bool Collective::call_roll(Part* given) {
   for (const auto& steps = all_.roll_; step_ < steps.size(); ++step_) {
     const RollStep step = steps[step_];
     if (step.act == RollStep::Act::send) {
+      if (write_slate(step.peer)) continue;
       Message message;
       Part& part = team_.start(message, GroupFrame::roll, number_, measure_);
       part.header.kind = signature_;
@@ -166,7 +184,10 @@ bool Collective::call_roll(Part* given) {
       post(step.peer, message);
     } else if (given != nullptr) {
       if (!add(step, *std::exchange(given, nullptr))) return false;
-    } else if (Part early; !take(step.peer, early) || !add(step, early)) {
+    } else if (Part early; take_early(step.peer, early)) {
+      if (!add(step, early)) return false;
+    } else {
+      await_frame(step.peer);
       return false;
     }
   }
@@ -180,7 +201,7 @@ inline bool Collective::add(RollStep step, const Part& theirs) {
     return false;
   }
   if (carried_size_ == 0) return true;
-  // Between threads a payload is the sender's own block, and aligned as well as any other.
+  // Both partners put the lower rank's first, and so get the same bits.
   std::byte* const bytes = bytes_of(theirs.payload).data();
   try {
     const void* const state = call_.reduction.state.get();
@@ -229,7 +250,10 @@ bool Collective::supply() {
   if (need_ == Need::roll_call && !call_roll(nullptr)) return false;
   if (need_ == Need::frame) {
     Part part;
-    if (!take(static_cast<int>(wanted_), part)) return false;
+    if (!take_early(static_cast<int>(wanted_), part)) {
+      await_frame(static_cast<int>(wanted_));
+      return false;
+    }
     supplied_ = std::move(part.payload);
   } else if (need_ == Need::memory) {
     Result<Buffer> room = mesh_.node()->allocate(wanted_, Deadline::immediate());

@@ -91,6 +91,13 @@ struct Routine {
   std::coroutine_handle<> handle;
 };
 
+/// A blocking roll call that fits on slates, with a standard reduction or none.
+struct QuickRoll {
+  Slate::Entry carried;
+  Reduction::Kernel kernel;
+  std::size_t step = 0;
+};
+
 class Collectives;
 
 class Collective : public GroupRequest, public Consignor, public Chore {
@@ -98,7 +105,8 @@ class Collective : public GroupRequest, public Consignor, public Chore {
   /// The call must outlive it, and has passed check_call().
   Collective(Collectives& all, CollectiveCall& call) noexcept;
 
-  void begin();
+  /// It takes over from `quick`, if that has got anywhere.
+  void begin(const QuickRoll* quick = nullptr);
   void give_up(MeshLock& lock, Status why, bool forced) final;
 
  private:
@@ -113,7 +121,7 @@ class Collective : public GroupRequest, public Consignor, public Chore {
   };
 
   bool failed() const noexcept { return !failure_; }
-  Result<> obstacle() const;
+  Result<> obstacle(bool under_way) const;
   static Result<> failure_in(const Part& abort);
   void load();
   void take_census();
@@ -121,7 +129,10 @@ class Collective : public GroupRequest, public Consignor, public Chore {
   void arrive(int from, Part& part);
   /// `given` is from the rank that is awaited.
   bool call_roll(Part* given);
-  bool take(int from, Part& part);
+  bool write_slate(int to) const;
+  bool take_early(int from, Part& part);
+  /// Fails instead if the rank is absent.
+  void await_frame(int from);
   void roll_called();
   bool supply();
   void run(MeshLock& lock) final;
@@ -135,7 +146,8 @@ class Collective : public GroupRequest, public Consignor, public Chore {
   Collectives& all_;
   Team& team_;
   CollectiveCall& call_;
-  std::uint32_t number_ = 0;
+  std::uint64_t serial_ = 0;
+  std::uint32_t number_ = 0;     ///< As much of that as a frame holds.
   std::uint16_t signature_ = 0;  ///< As it goes in a header's `kind`, and in its `frame`.
   std::uint64_t measure_ = 0;
   bool carries_all_ = false;  ///< The roll call is all there is to it.
@@ -171,6 +183,10 @@ class Collectives {
  public:
   explicit Collectives(Team& team);
 
+  /// Returns true if the whole collective is over. If not, a Collective must take it over before
+  /// the lock is let go.
+  bool try_quickly(QuickRoll& quick);
+
   void arrive(int from, Part& part);
   void rank_absent(int rank);
   /// Ends all that are pending, and all that are begun from now on. One that is running, on another
@@ -182,13 +198,16 @@ class Collectives {
   friend class Collective;
   friend class Routines;
 
+  /// A group that is used only a few times is not worth them.
+  static constexpr std::uint64_t slates_after = 4;
+
   void keep(int from, Part& part);
+  bool write_slate(int to, const Slate::Entry& entry, std::uint64_t serial) const;
 
   Team& team_;
   const Sites hosts_;
   const Sites runs_;
   const std::vector<RollStep> roll_;
-  std::uint32_t next_number_ = 0;
   std::vector<Collective*> active_;
   std::vector<std::vector<Part>> inbox_;  ///< By sender.
   std::size_t in_inbox_ = 0;
@@ -200,6 +219,16 @@ void check_call(const Team& team, const CollectiveCall& call);
 /// As in "broadcast of 8 bytes from root 2", from a roll frame's `kind` and `frame`.
 std::string describe_call(std::uint16_t signature, std::uint64_t measure);
 /// How the two words are made.
+constexpr std::uint16_t signature_of(CollectiveCall::Kind kind, bool pooled = false,
+                                     unsigned code = 0, Scalar scalar = Scalar::other) noexcept {
+  return static_cast<std::uint16_t>(static_cast<unsigned>(GroupFrame::roll) |
+                                    static_cast<unsigned>(kind) << 4U | (pooled ? 1U << 7U : 0U) |
+                                    code << 8U | static_cast<unsigned>(scalar) << 12U);
+}
+inline constexpr unsigned measure_size_bits = 44;
+constexpr std::uint64_t measure_of(std::uint64_t size, std::uint64_t root) noexcept {
+  return size | root << measure_size_bits;
+}
 std::pair<std::uint16_t, std::uint64_t> sign_call(const CollectiveCall& call) noexcept;
 
 /// What follows the roll call.

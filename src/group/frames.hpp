@@ -30,6 +30,8 @@ enum class GroupFrame : std::uint8_t {
   abort,     ///< The collective has failed, with the status `frame`. The payload says why.
   leaving,   ///< The sender is shrinking the group. The payload says why.
   proposal,  ///< A bit for each survivor.
+  slate,     ///< Lends a Slate.
+  nudge,     ///< Says to look at it.
 };
 
 struct Announcement {
@@ -62,6 +64,13 @@ inline void fill_small(Buffer& buffer, std::span<const std::byte> bytes) {
 /// The bytes, with no check for a fork.
 inline std::span<std::byte> bytes_of(const Buffer& buffer) noexcept {
   return {BufferAccess::data(buffer), buffer.size()};
+}
+
+/// Another handle to some of the bytes, which leaves the buffer as writable as it was.
+inline Buffer window_on(const Buffer& buffer, std::size_t begin, std::size_t end, bool writable) {
+  Block* const block = BufferAccess::block(buffer);
+  if (block != nullptr) block->retain();
+  return BufferAccess::adopt(block, bytes_of(buffer).data() + begin, end - begin, writable);
 }
 
 inline void copy_bytes(std::byte* to, std::span<const std::byte> from) noexcept {

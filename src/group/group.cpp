@@ -205,6 +205,13 @@ Result<> Group::send(int to, int tag, Buffer&& buffer, SendMode mode, Deadline d
 }
 
 Result<Envelope> Group::receive(int from, int tag, ValuesOut values, Deadline deadline) {
+  GroupCore* const core = GroupAccess::usable(*this, deadline);
+  if (core != nullptr && values.bytes().size() <= detail::Slate::most_bytes && from >= 0 &&
+      from < core->team.size() && !deadline.is_immediate()) {
+    const MeshLock lock(core->team.mesh);
+    Envelope envelope;
+    if (core->mailbox.receive_small(from, tag, values.bytes(), envelope)) return envelope;
+  }
   return receive_now<Envelope>(*this, from, tag, Receiving::Into::memory, values.bytes(), deadline);
 }
 

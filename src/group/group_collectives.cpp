@@ -35,21 +35,38 @@ CollectiveCall reducing(const int* root, Buffer mine, detail::Reduction&& reduct
   return call;
 }
 
-Result<> take_part(const Group& group, CollectiveCall& call, Deadline deadline) {
-  detail::GroupCore* const core = detail::GroupAccess::usable(group, deadline);
-  if (core == nullptr) return Status::closed;
-  detail::check_call(core->team, call);
-  detail::Collective collective(core->collectives, call);
-  detail::MeshLock lock(core->team.mesh);
-  collective.begin();
+Result<> take_part(detail::GroupCore& core, detail::MeshLock& lock, CollectiveCall& call,
+                   Deadline deadline, const detail::QuickRoll* quick) {
+  detail::Collective collective(core.collectives, call);
+  collective.begin(quick);
   if (!collective.await(lock, deadline))
     collective.give_up(lock, detail::expiry_of(deadline), true);
   return std::move(collective.outcome);
 }
 
+/// For a collective that fits on slates, and has been checked. Its result goes to `out`.
+template <class MakeCall>
+Result<> collect_quickly(const Group& group, detail::QuickRoll quick, std::span<std::byte> out,
+                         Deadline deadline, MakeCall make_call) {
+  detail::GroupCore* const core = detail::GroupAccess::usable(group, deadline);
+  if (core == nullptr) return Status::closed;
+  detail::MeshLock lock(core->team.mesh);
+  if (core->collectives.try_quickly(quick)) {
+    detail::copy_small(out.data(), quick.carried.bytes.data(),
+                       std::min(out.size(), detail::Slate::most_bytes));
+    return {};
+  }
+  CollectiveCall call = make_call();
+  return take_part(*core, lock, call, deadline, &quick);
+}
+
 template <class T>
 Result<T> collect_now(const Group& group, CollectiveCall&& call, Deadline deadline) {
-  Result<> outcome = take_part(group, call, deadline);
+  detail::GroupCore* const core = detail::GroupAccess::usable(group, deadline);
+  if (core == nullptr) return Result<>(Status::closed);
+  detail::check_call(core->team, call);
+  detail::MeshLock lock(core->team.mesh);
+  Result<> outcome = take_part(*core, lock, call, deadline, nullptr);
   if constexpr (!std::is_void_v<T>) {
     if (outcome) return call.result<T>();
   }
@@ -69,7 +86,10 @@ Future<T> collect_later(const Group& group, CollectiveCall&& call) {
 
 }  // namespace
 
-Result<> Group::barrier(Deadline deadline) { return collect_now<void>(*this, {}, deadline); }
+Result<> Group::barrier(Deadline deadline) {
+  return collect_quickly(*this, {{true, 0, 0, signature_of(Kind::barrier), 0, {}}, nullptr}, {},
+                         deadline, [] { return CollectiveCall{}; });
+}
 
 Future<> Group::async_barrier() { return collect_later<void>(*this, {}); }
 
@@ -115,7 +135,18 @@ Future<> Group::async_all_to_all(ValuesIn outgoing, ValuesOut incoming) {
 
 Result<> Group::combine(const int* root, ValuesIn mine, ValuesOut result,
                         detail::Reduction&& reduction, Deadline deadline) {
-  return collect_now<void>(*this, reducing(root, mine, result, std::move(reduction)), deadline);
+  const auto call = [&] { return reducing(root, mine, result, std::move(reduction)); };
+  const std::size_t size = mine.bytes().size();
+  if (root != nullptr || size > detail::Slate::most_bytes || size != result.bytes().size() ||
+      reduction.state) {
+    return collect_now<void>(*this, call(), deadline);
+  }
+  const std::uint16_t signature =
+      signature_of(Kind::all_reduce, false, reduction.code, reduction.scalar);
+  detail::QuickRoll quick{{true, static_cast<std::uint8_t>(size), 0, signature, 0, {}},
+                          reduction.kernel};
+  detail::copy_small(quick.carried.bytes.data(), mine.bytes().data(), size);
+  return collect_quickly(*this, quick, result.bytes(), deadline, call);
 }
 
 Future<> Group::async_combine(const int* root, ValuesIn mine, ValuesOut result,

@@ -20,6 +20,7 @@ GroupCore::GroupCore(std::shared_ptr<const Tenure> tenure, std::uint64_t id,
       mailbox(team),
       collectives(team),
       shrinking_(team.size()) {
+  team.slate_reader = this;
   const MeshLock lock(team.mesh);
   if (!team.mesh.attach(id, *this)) throw Error("this group has been formed already");
 }
@@ -34,6 +35,7 @@ GroupCore::~GroupCore() {
     const MeshUnlock unlocked(lock);
     os::yield();
   }
+  team.mesh.unschedule(*this);
   team.mesh.detach(team.id, true);
 }
 
@@ -50,8 +52,13 @@ void GroupCore::arrive(int from, Message& message) {
   if (rank < 0) return;
   Part& part = message[0];
   const GroupFrame frame = frame_of(part.header);
-  if (frame < GroupFrame::roll) return mailbox.arrive(rank, part);
+  read_slate(rank);
+  if (frame < GroupFrame::roll) {
+    mailbox.arrive(rank, part);
+    return read_slate(rank);
+  }
   if (frame < GroupFrame::leaving) return collectives.arrive(rank, part);
+  if (frame == GroupFrame::slate) team.accept_slate(rank, part.payload);
   if (frame == GroupFrame::proposal) proposals_[rank] = std::move(part.payload);
   if (frame != GroupFrame::leaving) return;
   shrinking_[rank] = true;
@@ -72,6 +79,7 @@ void GroupCore::rank_ended(int job_rank) {
 }
 
 void GroupCore::note_absence(int rank, std::string how, bool died) {
+  read_slate(rank);
   team.note_absence(rank, std::move(how));
   mailbox.rank_absent(rank, died);
   collectives.rank_absent(rank);

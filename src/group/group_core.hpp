@@ -9,7 +9,7 @@
 
 namespace tailrace::detail {
 
-class GroupCore final : public MeshContext {
+class GroupCore final : public MeshContext, public Chore {
  public:
   /// Needs no lock. `members` are the job's ranks, this one among them.
   GroupCore(std::shared_ptr<const Tenure> tenure, std::uint64_t id, std::vector<int> members);
@@ -33,6 +33,9 @@ class GroupCore final : public MeshContext {
   void arrive(int from, Message& message) override;
   void rank_ended(int job_rank) override;
   void shut() override;
+  /// Call before acting on anything that the rank did after writing there.
+  void read_slate(int from);
+  void run(MeshLock& lock) override;
   void note_absence(int rank, std::string how, bool died);
   Group form(const std::vector<int>& ranks, std::uint64_t id) const;
 

@@ -36,6 +36,15 @@ void Mailbox::place(Receiving& receive) {
   auto after = posted_.end();
   while (after != posted_.begin() && after[-1]->order_ > receive.order_) --after;
   posted_.insert(after, &receive);
+  if (receive.from_ != any_rank) return stop_watching(receive.from_);
+  for (const int other : team_.slated) stop_watching(other);
+}
+
+void Mailbox::stop_watching(int from) const {
+  if (Slate* const slate = team_.slates[from].get()) {
+    slate->watch(false);
+    team_.look_again(*slate);
+  }
 }
 
 bool Mailbox::match_unexpected(Receiving& receive) {
@@ -169,6 +178,7 @@ void Mailbox::owe(int to, std::size_t bytes) {
 }
 
 inline void Mailbox::offer(int from, Part& part) {
+  ++lanes_[from].received;
   for (auto posted = posted_.begin(); posted != posted_.end();) {
     Receiving& receive = **posted;
     if (!receive.wants(from, static_cast<int>(part.header.index))) {

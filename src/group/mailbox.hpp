@@ -105,11 +105,39 @@ class Mailbox {
     if (!lane.queue.empty() || lane.messages_out >= message_credit || team_.absent(to) || closed_) {
       return false;
     }
-    Message message;
-    fill_small(team_.start(message, GroupFrame::eager, tag).payload, bytes);
-    if (!team_.mesh.post_at_once(team_.members[to], message)) return false;
+    Slate* const slate = bytes.size() <= Slate::most_bytes ? team_.open_slate(to) : nullptr;
+    if (slate == nullptr || !write_slate(*slate, to, tag, bytes)) {
+      if (!send_inline(to, tag, bytes)) return false;
+    }
     ++lane.messages_out;
+    ++lane.sent;
     return true;
+  }
+  /// For a call that would wait. Returns true if the message came on a slate within a moment.
+  bool receive_small(int from, int tag, std::span<std::byte> memory, Envelope& envelope) {
+    Slate* const slate = team_.slates[from].get();
+    Lane& lane = lanes_[from];
+    const auto first_in_line = [&] {
+      return posted_.empty() && lane.unexpected.empty() && !closed_ && !team_.absent(from);
+    };
+    if (slate == nullptr || !first_in_line()) return false;
+    if (slate->misses < 2) slate->watch(true);
+    if (!team_.spin_on(*slate, from, first_in_line)) return false;
+    const Slate::Entry entry = slate->peek();
+    envelope = {from, static_cast<int>(entry.index), entry.size};
+    if (entry.is_roll || entry.mark != lane.received || entry.size > memory.size() ||
+        (tag != envelope.tag && tag != any_tag)) {
+      return false;
+    }
+    slate->pass();
+    copy_small(memory.data(), entry.bytes.data(), entry.size);
+    ++lane.received;
+    owe(from, 0);
+    return true;
+  }
+  /// Whether all that the rank sent before the message with that mark has arrived.
+  bool is_next(int from, std::uint16_t mark) const noexcept {
+    return lanes_[from].received == mark;
   }
 
   void arrive(int from, Part& part);
@@ -139,9 +167,22 @@ class Mailbox {
     std::uint64_t messages_out = 0, bytes_out = 0;
     std::uint64_t messages_owed = 0, bytes_owed = 0;
     std::list<Unexpected> unexpected;
+    std::uint16_t sent = 0, received = 0;  ///< Keep a slate's messages in order with the link's.
+    bool slated = false;
     bool mourned = false;
   };
 
+  bool write_slate(Slate& slate, int to, int tag, std::span<const std::byte> bytes) const {
+    if (!slate.partner_watches()) return false;
+    Slate::Entry entry{false,           static_cast<std::uint8_t>(bytes.size()), 0,
+                       lanes_[to].sent, static_cast<std::uint32_t>(tag),         {}};
+    copy_small(entry.bytes.data(), bytes.data(), std::min(bytes.size(), Slate::most_bytes));
+    if (!slate.write(entry)) return false;
+    if (!slate.partner_watches()) team_.tell(to, GroupFrame::nudge, 0, 0);
+    return true;
+  }
+  bool send_inline(int to, int tag, std::span<const std::byte> bytes);
+  void stop_watching(int from) const;
   void place(Receiving& receive);
   bool match_unexpected(Receiving& receive);
   Result<> obstacle(const Receiving& receive);

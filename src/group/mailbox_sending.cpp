@@ -44,6 +44,7 @@ void Sending::start() {
   Mailbox::Lane& lane = mailbox_.lanes_[to_];
   const Team& team = mailbox_.team_;
   ++lane.messages_out;
+  ++lane.sent;
   Message message;
   Part& part = team.start(message, GroupFrame::eager, tag_);
   bool whole = mode_ != SendMode::synchronous &&
@@ -120,6 +121,7 @@ void Sending::fail(Result<> why) {
     lane.queue.remove(this);
   } else if (stage_ == Stage::whole) {
     --lane.messages_out;
+    --lane.sent;
     lane.bytes_out -= Mailbox::charge(size_);
     mailbox_.pump(to_);
   } else {
@@ -134,6 +136,17 @@ void Sending::end(Result<> result) {
     mailbox_.first_failure_ = copy_of(result);
   }
   finish(std::move(result));
+}
+
+bool Mailbox::send_inline(int to, int tag, std::span<const std::byte> bytes) {
+  constexpr std::uint16_t slate_after = 16;
+  if (lanes_[to].sent >= slate_after && bytes.size() <= Slate::most_bytes && !lanes_[to].slated) {
+    lanes_[to].slated = true;
+    team_.offer_slate(to);
+  }
+  Message message;
+  fill_small(team_.start(message, GroupFrame::eager, tag).payload, bytes);
+  return team_.mesh.post_at_once(team_.members[to], message);
 }
 
 void Mailbox::pump(int to) {

@@ -196,6 +196,18 @@ void Mesh::remove(Chore& chore) noexcept {
   chore.queued_ = false;
 }
 
+/// Spins for a microsecond or so, with the lock held. Returns whether a message has come.
+inline bool Mesh::glance() noexcept {
+  constexpr std::size_t most_looks = 48;
+  for (std::size_t looks = 0; looks < most_looks && !linked_.empty(); looks += linked_.size()) {
+    for (const int from : linked_) {
+      if (peers_[from].in->has_message()) return true;
+    }
+    os::relax();
+  }
+  return false;
+}
+
 bool Mesh::advance(MeshLock& lock, Deadline deadline, const bool& enough) {
   const std::uint64_t seen = epoch_;
   const auto look = [&] {
@@ -207,10 +219,19 @@ bool Mesh::advance(MeshLock& lock, Deadline deadline, const bool& enough) {
   if (look()) return !deadline.passed();
   if (deadline.passed()) return false;
 
+  // A reply that is about to come is met sooner by a look at nothing but the links.
+  if (quick_misses_ < 2 || quick_misses_ % 16 == 0) {
+    if (!has_far_peers_ && may_spin() && glance() && look()) {
+      quick_misses_ = 0;
+      return !deadline.passed();
+    }
+  }
+  ++quick_misses_;
+
   ++waiting_;
   lock.unlock();
   const bool found = spinner_.spin(deadline, 1, [&] {
-    if (!lock_.try_lock()) return false;
+    if (contenders_.load(std::memory_order_relaxed) != 0 || !lock_.try_lock()) return false;
     if (look()) return true;
     lock.unlock();
     return false;
@@ -235,6 +256,12 @@ bool Mesh::advance(MeshLock& lock, Deadline deadline, const bool& enough) {
   }
   --waiting_;
   return !deadline.passed();
+}
+
+void Mesh::wait_for_lock() noexcept {
+  contenders_.fetch_add(1, std::memory_order_relaxed);
+  lock_.lock();
+  contenders_.fetch_sub(1, std::memory_order_relaxed);
 }
 
 void Mesh::unlock_in_general() noexcept {

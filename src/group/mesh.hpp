@@ -112,6 +112,10 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   int size() const noexcept { return static_cast<int>(peers_.size()); }
   std::uint64_t host_of(int rank) const noexcept { return hosts_[rank]; }
 
+  /// A little memory that any rank of this host can reach, and that is no part of the node's pool.
+  /// Empty if there is none.
+  Buffer allocate_apart(std::size_t size) noexcept;
+
   /// Gives it what has come for it already. Returns false if the id is in use.
   bool attach(std::uint64_t id, MeshContext& context);
   /// What comes for it from now on is kept for the next to attach, unless this is `for_good`.
@@ -142,6 +146,18 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   /// Its queued messages still go, but it will not be told.
   void disown(const Consignor& consignor) noexcept;
   std::size_t queued(int to) const noexcept { return peers_[to].backlog.size(); }
+  /// Whether the link to it is open, with nothing queued.
+  bool is_clear(int to) const noexcept { return peers_[to].express != nullptr; }
+  /// Whether a thread may spin with the lock held. Relaxed: the count only steers a guess.
+  bool may_spin() const noexcept {
+    return spins_ && contenders_.load(std::memory_order_relaxed) == 0 && chores_.empty();
+  }
+  /// Returns whether its link had anything, which has then been delivered.
+  bool take_any_from(int from) {
+    if (!peers_[from].in || !peers_[from].in->has_message()) return false;
+    take_from(from, true);
+    return true;
+  }
   bool all_gone() const noexcept { return backlogged_.empty(); }
 
   void schedule(Chore& chore);
@@ -206,11 +222,13 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   };
 
   // In mesh.cpp.
+  void wait_for_lock() noexcept;
   bool queue(int to, Message& message, Consignor* consignor);
   void flush(int to);
   void deliver(int from, Message& message);
   void take_from(int from, const bool& enough);
   void poll(MeshLock& lock, const bool& enough);
+  bool glance() noexcept;
   void arm();
   void remove(Chore& chore) noexcept;
   void unlock_in_general() noexcept;
@@ -238,6 +256,8 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   const int rank_;
   const std::vector<std::uint64_t> hosts_;
   const bool has_far_peers_;
+  const bool in_process_;
+  const bool spins_ = node_->spin().count() > 0;
   const std::shared_ptr<const os::Bell> bell_ = std::make_shared<const os::Bell>();
   Spinner spinner_;
   Sleepers sleepers_;
@@ -248,6 +268,7 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   bool hears_of_every_end_ = true;
 
   os::SpinLock lock_;
+  std::atomic<unsigned> contenders_{0};  ///< Threads that wait for it.
   bool closed_ = false;
   bool attended_ = false;  ///< A thread has waited since the engine last looked.
   bool fresh_work_ = false;
@@ -255,6 +276,7 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   bool starved_ = false;  ///< Something waits for memory or descriptors, for which nobody rings.
   Driver driver_ = Driver::off;
   unsigned waiting_ = 0, sleeping_ = 0;
+  unsigned quick_misses_ = 0;
   std::uint64_t epoch_ = 0, epoch_rung_ = 0;
   std::uint64_t epoch_at_tick_ = 0;
   unsigned doublings_ = 0;  ///< Of the time until the engine's next look.
@@ -272,12 +294,15 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   std::unordered_map<std::uint64_t, MeshContext*> contexts_;
   std::unordered_map<std::uint64_t, std::deque<std::pair<int, Message>>> unclaimed_;
   std::unordered_set<std::uint64_t> retired_;
+  std::shared_ptr<Pool> apart_;
   std::vector<int> to_call_;
   std::vector<Rumour> rumours_;
   std::vector<std::shared_ptr<Rendezvous>> ends_;
 };
 
-inline void MeshLock::lock() noexcept { mesh_.lock_.lock(); }
+inline void MeshLock::lock() noexcept {
+  if (!mesh_.lock_.try_lock()) mesh_.wait_for_lock();
+}
 
 inline void MeshLock::unlock() noexcept {
   if (mesh_.sleeping_ != 0 || !mesh_.litter_.empty()) return mesh_.unlock_in_general();

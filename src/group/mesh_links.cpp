@@ -14,6 +14,7 @@ Mesh::Mesh(std::shared_ptr<NodeCore> node, const Enlistment& enlistment)
       rank_(enlistment.rank),
       hosts_(enlistment.hosts),
       has_far_peers_(!enlistment.reach.rails.empty()),
+      in_process_(enlistment.reach.in_process),
       spinner_(node_->spin()),
       sleepers_({bell_.get()}),
       peers_(hosts_.size()) {
@@ -56,6 +57,16 @@ void Mesh::open(const Enlistment& enlistment, std::shared_ptr<Directory> directo
     if (const auto self = weak.lock()) self->hear({rank, died, how});
   };
   directory_->announce(switchboard_->open_door(), {found, ended});
+}
+
+Buffer Mesh::allocate_apart(std::size_t size) noexcept {
+  constexpr std::size_t most_apart = std::size_t{1} << 20U;
+  try {
+    if (!apart_) apart_ = std::make_shared<Pool>(most_apart, !in_process_);
+    return apart_->allocate(size, Pool::Effort::grow);
+  } catch (const std::exception&) {
+    return {};
+  }
 }
 
 /// An address for each ordered pair, so that a link is known before it has said anything.
@@ -240,6 +251,7 @@ void Mesh::close() noexcept {
     }
     linked_.clear();
     unclaimed_.clear();
+    if (apart_) apart_->close();
     ends.swap(ends_);
   }
   for (const auto& end : ends) {

@@ -12,7 +12,6 @@ namespace {
 
 using CallKind = CollectiveCall::Kind;
 
-constexpr unsigned measure_size_bits = 44;
 constexpr std::array call_names{"barrier",    "broadcast",  "scatter", "gather",
                                 "all_gather", "all_to_all", "reduce",  "all_reduce"};
 
@@ -144,11 +143,8 @@ std::pair<std::uint16_t, std::uint64_t> sign_call(const CollectiveCall& call) no
   std::uint64_t size = 0;
   if (call.kind == CallKind::broadcast) size = call.out.bytes().size();
   if (call.kind >= CallKind::reduce) size = call.in.bytes().size() + call.buffer.size();
-  return {static_cast<std::uint16_t>(static_cast<unsigned>(GroupFrame::roll) |
-                                     static_cast<unsigned>(call.kind) << 4U |
-                                     (call.pooled ? 1U << 7U : 0U) | call.reduction.code << 8U |
-                                     static_cast<unsigned>(call.reduction.scalar) << 12U),
-          size | static_cast<std::uint64_t>(call.root) << measure_size_bits};
+  return {signature_of(call.kind, call.pooled, call.reduction.code, call.reduction.scalar),
+          measure_of(size, call.root)};
 }
 
 std::string describe_call(std::uint16_t signature, std::uint64_t measure) {

@@ -13,13 +13,6 @@ namespace {
 constexpr std::size_t least_fold = std::size_t{32} << 10U;
 constexpr int every_member = -1;
 
-/// Another handle to some of the bytes, which leaves the buffer as writable as it was.
-Buffer window_on(const Buffer& buffer, std::size_t begin, std::size_t end, bool writable) {
-  Block* const block = BufferAccess::block(buffer);
-  if (block != nullptr) block->retain();
-  return BufferAccess::adopt(block, bytes_of(buffer).data() + begin, end - begin, writable);
-}
-
 /// Leaves the result in the first. It goes block by block, so that the first is read only once.
 void combine_all(const Reduction& reduction, const std::vector<Buffer>& slices) {
   const std::size_t size = slices[0].size();

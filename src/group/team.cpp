@@ -19,6 +19,7 @@ Team::Team(std::shared_ptr<const Tenure> stay, std::uint64_t context, std::vecto
       mesh(*tenure->mesh),
       id(context),
       members(std::move(given)),
+      slates(members.size()),
       ranks_(mesh.size(), -1),
       fates_(members.size()) {
   std::unordered_map<std::uint64_t, int> numbers;

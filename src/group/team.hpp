@@ -3,6 +3,7 @@
 // Who is in a group, in that group's own numbering. What is not const needs the mesh's lock.
 
 #include "group/mesh.hpp"
+#include "group/slate.hpp"
 
 namespace tailrace::detail {
 
@@ -44,6 +45,41 @@ class Team {
             std::string_view text = {}) const;
   static std::string text_of(const Part& part);
 
+  /// Only the lower rank of a pair on one host makes it.
+  void offer_slate(int other);
+  void accept_slate(int other, Buffer& memory);
+  /// Null unless there is one, and writing on it would overtake nothing that is queued.
+  Slate* open_slate(int other) const noexcept {
+    Slate* const slate = slates[other].get();
+    return slate != nullptr && mesh.is_clear(members[other]) ? slate : nullptr;
+  }
+  /// For a call that is about to wait anyway. Spins for a microsecond or two, with the lock held,
+  /// while that pays. It takes what comes on the rank's link too, and stops unless `still()` holds
+  /// after that. Returns whether an entry has come.
+  template <class Still>
+  bool spin_on(Slate& slate, int other, Still still) const {
+    constexpr unsigned most_looks = 96;
+    constexpr unsigned probe_every = 16;
+    const bool pays = slate.misses < 2 || slate.misses % probe_every == 0;
+    for (unsigned looks = 0; !slate.has_entry(); ++looks) {
+      if (!pays || looks == most_looks || !mesh.may_spin()) {
+        ++slate.misses;
+        return false;
+      }
+      if (mesh.take_any_from(members[other]) && !still()) {
+        slate.misses = 0;
+        return false;
+      }
+      os::relax();
+    }
+    slate.misses = 0;
+    return true;
+  }
+  /// After asking for nudges: has whatever is there already read.
+  void look_again(Slate& slate) const {
+    if (slate.has_entry()) mesh.schedule(*slate_reader);
+  }
+
   /// Whether the rank has ended, or has left this group.
   bool absent(int other) const noexcept { return absentees_ != 0 && !fates_[other].empty(); }
   int absentees() const noexcept { return absentees_; }
@@ -59,9 +95,14 @@ class Team {
   const std::vector<int> members;
   int rank = 0;
   std::vector<int> hosts;
+  std::vector<std::unique_ptr<Slate>> slates;  ///< By rank.
+  std::vector<int> slated;
+  Chore* slate_reader = nullptr;
+  std::uint64_t collectives_begun = 0;
   bool leaving = false;  ///< This rank has told the others that it is shrinking the group.
 
  private:
+  void note_slate(int other);
   [[noreturn]] void refuse(int other, const char* role) const;
 
   std::vector<int> ranks_;

@@ -96,6 +96,7 @@ TEST_P(Collectives, OfTheUsersMemoryNeedNotFitThePool) {
 
 TEST_P(Collectives, OnWhichRanksDisagreeFailForAllAndLeaveTheGroupUsable) {
   run(5, [](Group& group) {
+    for (int i = 0; i < 8; ++i) group.barrier().value();  // From then on, they take the quick way.
     const bool odd = group.rank() == 3;
     std::vector<int> values(odd ? 2000 : 1000);
     int one = 1;

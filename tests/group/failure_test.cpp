@@ -65,6 +65,21 @@ TEST_P(Deaths, ReachRanksThatWaitOnlyForSurvivors) {
 using LocalDeaths = Job;
 INSTANTIATE_TEST_SUITE_P(OnOneHost, LocalDeaths, testing::Values("local"), Job::label);
 
+TEST_P(LocalDeaths, AmongQuickCollectivesNeverGiveAWrongSum) {
+  run_with_victim(3, 1, [](Group& group) {
+    for (int turn = 0, sum = 0;; ++turn) {
+      if (group.rank() == 1 && turn == 200) die();
+      const Result<> summed = group.all_reduce(turn, sum, Op::sum);
+      if (summed) {
+        require(sum == 3 * turn && turn < 200);
+        continue;
+      }
+      require(turn >= 199);
+      return require_failure(summed, Status::peer_lost, "rank 1");
+    }
+  });
+}
+
 TEST_P(LocalDeaths, DuringAShrinkLeaveTheSurvivorsAgreed) {
   run_with_victim(4, 0, [](Group& group) {
     static_cast<void>(group.barrier());

@@ -1,3 +1,4 @@
+#include <random>
 #include <tailrace/when.hpp>
 
 #include "group/job.hpp"
@@ -150,6 +151,31 @@ TEST_P(Messages, MayBeSentAndReceivedByManyThreadsAtOnce) {
   });
 }
 
+// The smallest take another way than the rest, once a pair has exchanged a few.
+TEST_P(Messages, OfMixedSizesStayInOrderAmongCollectives) {
+  run(2, [](Group& group) {
+    std::minstd_rand random(1);  // NOLINT(cert-msc*): the same on both ranks, and on every run
+    for (std::uint64_t turn = 0, number = 0; turn < 1500; ++turn) {
+      for (unsigned left = random() % 8 == 0 ? 5 : 1; left > 0; --left, ++number) {
+        const std::array sent{number, number};
+        std::array<std::uint64_t, 2> got{};
+        const std::size_t count = random() % 8 == 0 ? 2 : 1;
+        const bool wildcard = random() % 16 == 0;
+        if (static_cast<int>(turn % 2) == group.rank()) {
+          group.send(1 - group.rank(), 0, std::span(sent).first(count)).value();
+        } else {
+          const int from = wildcard ? any_rank : 1 - group.rank();
+          require(group.receive(from, 0, std::span(got).first(count)) && got[count - 1] == number);
+        }
+      }
+      std::uint64_t sum = 0;
+      const unsigned choice = random() % 16;
+      if (choice < 4) require(group.all_reduce(turn, sum, Op::sum) && sum == 2 * turn);
+      if (choice == 4) require(group.async_all_reduce(turn, sum, Op::max).get() && sum == turn);
+    }
+  });
+}
+
 TEST_P(Messages, OfAPortWaitForItAndComeInTheBackground) {
   run(2, [](Group& group) {
     std::atomic<int> parts{0};
@@ -190,6 +216,26 @@ TEST_F(Groups, OfOneAreWhatNoLauncherGives) {
   require_error([&] { Group::of_threads(node, 0); }, "not 0");
   const auto block = [&](Result<>) { return world.barrier(); };
   require_error([&] { world.async_barrier().then(block).get().value(); }, "must not block");
+}
+
+TEST_F(Groups, WakeARankThatHasStoppedSpinning) {
+  Node node = make_node();
+  std::vector<Group> ranks = Group::of_threads(node, 2);
+  const auto exchange = [&](int rank) {
+    int value = 0;
+    require(ranks[rank].send(1 - rank, 0, 1) && ranks[rank].receive(1 - rank, 0, value) &&
+            ranks[rank].barrier());
+  };
+  {
+    const Thread warm([&] {
+      for (int i = 0; i < 40; ++i) exchange(1);
+    });
+    for (int i = 0; i < 40; ++i) exchange(0);
+  }
+  int value = 0;
+  const Thread sleeper([&] { require(ranks[1].receive(0, 0, value) && ranks[1].barrier()); });
+  require(sleeper.falls_asleep() && ranks[0].send(1, 0, 1));
+  require(sleeper.falls_asleep() && ranks[0].barrier());
 }
 
 TEST_F(Groups, EndWhatIsPendingWhenTheirNodeCloses) {
