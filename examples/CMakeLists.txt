@@ -1,4 +1,4 @@
-tailrace_sources(examples library devices data rails)
+tailrace_sources(examples library devices data rails group)
 
 # Runs a schema compiler whose last argument is to be an output folder, and leaves what it makes in
 # generated/. It runs while configuring, since clang-tidy needs the headers and builds nothing.
@@ -57,6 +57,12 @@ foreach(example IN LISTS examples)
   target_link_libraries(example_${name} PRIVATE
     Tailrace::tailrace $<TARGET_NAME_IF_EXISTS:tailrace_schema_${name}>)
 endforeach()
+
+# GCC comes with OpenMP. With another compiler, the example has one thread a rank.
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
+  target_compile_options(example_heat PRIVATE -fopenmp)
+  target_link_options(example_heat PRIVATE -fopenmp)
+endif()
 
 # FFTW is under the GPL, so nothing but this example and the benchmarks may link it.
 pkg_check_modules(fftw ${required} IMPORTED_TARGET fftw3f)

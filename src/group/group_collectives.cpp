@@ -52,8 +52,7 @@ Result<> collect_quickly(const Group& group, detail::QuickRoll quick, std::span<
   if (core == nullptr) return Status::closed;
   detail::MeshLock lock(core->team.mesh);
   if (core->collectives.try_quickly(quick)) {
-    detail::copy_small(out.data(), quick.carried.bytes.data(),
-                       std::min(out.size(), detail::Slate::most_bytes));
+    detail::Slate::copy(out.data(), quick.carried.bytes.data(), out.size());
     return {};
   }
   CollectiveCall call = make_call();
@@ -145,7 +144,7 @@ Result<> Group::combine(const int* root, ValuesIn mine, ValuesOut result,
       signature_of(Kind::all_reduce, false, reduction.code, reduction.scalar);
   detail::QuickRoll quick{{true, static_cast<std::uint8_t>(size), 0, signature, 0, {}},
                           reduction.kernel};
-  detail::copy_small(quick.carried.bytes.data(), mine.bytes().data(), size);
+  detail::Slate::copy(quick.carried.bytes.data(), mine.bytes().data(), size);
   return collect_quickly(*this, quick, result.bytes(), deadline, call);
 }
 

@@ -130,7 +130,7 @@ class Mailbox {
       return false;
     }
     slate->pass();
-    copy_small(memory.data(), entry.bytes.data(), entry.size);
+    Slate::copy(memory.data(), entry.bytes.data(), entry.size);
     ++lane.received;
     owe(from, 0);
     return true;
@@ -176,7 +176,7 @@ class Mailbox {
     if (!slate.partner_watches()) return false;
     Slate::Entry entry{false,           static_cast<std::uint8_t>(bytes.size()), 0,
                        lanes_[to].sent, static_cast<std::uint32_t>(tag),         {}};
-    copy_small(entry.bytes.data(), bytes.data(), std::min(bytes.size(), Slate::most_bytes));
+    Slate::copy(entry.bytes.data(), bytes.data(), bytes.size());
     if (!slate.write(entry)) return false;
     if (!slate.partner_watches()) team_.tell(to, GroupFrame::nudge, 0, 0);
     return true;

@@ -23,6 +23,17 @@ class Slate {
   static constexpr int most_root = 127;
   using Bytes = std::array<std::byte, most_bytes>;
 
+  /// Up to most_bytes.
+  static void copy(std::byte* to, const std::byte* from, std::size_t length) noexcept {
+    if (length >= most_bytes) {
+      std::memcpy(to, from, most_bytes);
+    } else if (length == 4) {
+      std::memcpy(to, from, 4);
+    } else {
+      for (std::size_t at = 0; at < length; ++at) to[at] = from[at];
+    }
+  }
+
   struct Entry {
     bool is_roll;
     std::uint8_t size;

@@ -97,7 +97,8 @@ void GroupCore::read_slate(int from) {
     if (!entry.is_roll && !mailbox.is_next(from, entry.mark)) return;
     team.slates[from]->pass();
     Part part{{.index = entry.index, .kind = static_cast<std::uint16_t>(GroupFrame::eager)}};
-    fill_small(part.payload, {entry.bytes.data(), entry.size});
+    Slate::copy(SmallBlock::Cache::take()->fill(part.payload, entry.size, true), entry.bytes.data(),
+                entry.size);
     team.mesh.stir();
     if (entry.is_roll) {
       part.header.frame = measure_of(entry.size, entry.root);
