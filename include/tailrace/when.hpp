@@ -52,11 +52,11 @@ class AllOf final : public PromiseOf<Results> {
   }
   std::shared_ptr<Cancellable> withdraw(Status /*why*/) noexcept override {
     // From the back, or an operation could take effect in the place of one that it waited behind.
-    for (auto part = parts_.rbegin(); part != parts_.rend(); ++part) (*part)->cancel();
+    for (std::size_t index = parts_.size(); index-- > 0;) parts_[index]->cancel();
     return nullptr;
   }
   void abandon() noexcept override {
-    for (auto part = parts_.rbegin(); part != parts_.rend(); ++part) (*part)->abandon();
+    for (std::size_t index = parts_.size(); index-- > 0;) parts_[index]->abandon();
   }
   void settle() override { this->set(collect_(parts_)); }
 

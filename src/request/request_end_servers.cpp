@@ -195,14 +195,15 @@ void RequestEnd::send_waiting(bool arm) {
 }
 
 void RequestEnd::take_back(Correspondent& server, std::vector<Message> untaken) {
-  for (auto message = untaken.rbegin(); message != untaken.rend(); ++message) {
-    const auto found = pending_.find((*message)[message->size() - 1].header.frame);
+  for (; !untaken.empty(); untaken.pop_back()) {
+    Message& message = untaken.back();
+    const auto found = pending_.find(message[message.size() - 1].header.frame);
     server.unanswered -= server.unanswered != 0 ? 1 : 0;
     if (found == pending_.end() || !found->second->release(server)) continue;
     // Nobody has seen it, so this is no retry.
     PendingRequest& request = *found->second;
     stats_.retries -= --request.attempts_ != 0 ? 1 : 0;
-    if (request.message_.empty()) request.message_ = std::move(*message);
+    if (request.message_.empty()) request.message_ = std::move(message);
     if (!request.holders_.empty()) continue;
     request.place_ = waiting_.insert(waiting_.begin(), &request);
     request.retry_at_ = Clock::time_point::max();

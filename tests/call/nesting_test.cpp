@@ -27,7 +27,7 @@ TEST_F(Nesting, ACallThatACallbackMakesIsNotKeptOutByThoseThatWaitForIt) {
   Gate gate;
   constexpr Remote<int()> relay("relay");
   ranks[2].define(relay, [&]() -> Future<int> {
-    if (++waiting <= 64) co_await offload(node, [&] { gate.pass(); });
+    if (++waiting <= 64) (co_await offload(node, [&] { gate.pass(); })).value();
     co_return (co_await ranks[2].call(1, recurse, 0)).value();
   });
   define_all(recurse, [&](int rank, int n) {

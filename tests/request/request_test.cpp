@@ -146,9 +146,9 @@ TEST_P(Requests, GoToTheLeastBusyServerAndBackToTheirOwnClient) {
   Requester a(node, address()), b(other, address());
   a.wait_for_servers(2, ample).value();
   b.wait_for_servers(2, ample).value();
-  std::vector<Future<Message>> replies;
+  std::vector<Future<Message>> replies(4);
   for (std::uint64_t number = 0; number < 4; ++number) {
-    replies.push_back(async_request(number < 2 ? a : b, numbered(node, number)));
+    replies[number] = async_request(number < 2 ? a : b, numbered(node, number));
   }
   for (int i = 0; i < 2; ++i) echo(two.receive(ample));
   const auto is_ready = [](const Future<Message>& reply) { return reply.ready(); };
