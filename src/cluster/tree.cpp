@@ -79,6 +79,11 @@ void Tree::accept(tree::Broadcast broadcast, Wires::Bytes frame, bool by_multica
   for (;;) {
     log_[++received_] = {std::move(frame)};
     log_.erase(log_.begin(), log_.upper_bound(broadcast.stable));
+    const auto is_open = [&](std::uint64_t number) {
+      return std::ranges::count(broadcast.questions, number) != 0;
+    };
+    std::erase_if(questions_, [&](const auto& entry) { return !is_open(entry.first); });
+    if (is_open(received_)) questions_.try_emplace(received_);
     news_.push_back({News::broadcast, std::move(broadcast.payload)});
     early_.erase(received_);
     const auto next = early_.find(received_ + 1);
@@ -86,6 +91,11 @@ void Tree::accept(tree::Broadcast broadcast, Wires::Bytes frame, bool by_multica
     frame = next->second;
     broadcast = std::get<tree::Broadcast>(tree::decode(*frame));
   }
+}
+
+void Tree::answer(tree::Answer own) {
+  const auto question = questions_.find(own.question);
+  if (question != questions_.end()) question->second = std::move(own);
 }
 
 void Tree::report(std::string payload) {
@@ -145,13 +155,19 @@ void Tree::seek_parent(Clock::time_point now) {
 
 void Tree::tell_parent() {
   const std::uint64_t all = acknowledged();
+  std::vector<tree::Answer> answers;
+  for (const auto& [question, own] : questions_) {
+    if (std::optional<tree::Answer> whole = gather(question)) answers.push_back(std::move(*whole));
+  }
   // Without multicast the parent knows what this host has been sent.
-  if (gained_.empty() && lost_.empty() && told_.acknowledged == all &&
+  if (gained_.empty() && lost_.empty() && told_.acknowledged == all && told_.answers == answers &&
       (multicast_ == nullptr ||
        (told_.own == received_ && told_.hears_multicast == hears_multicast_))) {
     return;
   }
-  told_ = {terms_.run, terms_.rank, received_, all, hears_multicast_};
+  told_ = {
+      terms_.run,        terms_.rank, received_, all, hears_multicast_, terms_.broadcasts_before,
+      std::move(answers)};
   tree::Standing standing = told_;
   standing.gained.assign(gained_.begin(), gained_.end());
   standing.lost.assign(lost_.begin(), lost_.end());

@@ -5,8 +5,9 @@
 //
 // 1. Every host gets every broadcast, once and in order. A host keeps each until the root knows
 //    that all have it, so a child that comes late, or from a lost parent, can be sent the rest.
-// 2. A child tells its parent how far its whole subtree has got, and which hosts are in it. So the
-//    root hears from its children alone, and still knows exactly who is out of reach.
+// 2. A child tells its parent how far its whole subtree has got, what that answers to the root's
+//    questions, and which hosts are in it. So the root hears from its children alone, and still
+//    knows exactly who is out of reach.
 // 3. A host that loses its parent calls its ancestors in turn. The root gives a host up when it has
 //    been out of reach for `grace`, and after as long the host gives itself up.
 // 4. With multicast, a broadcast is held back from the wires for a moment, and then goes only to
@@ -86,6 +87,8 @@ class Tree {
 
   Rank rank() const noexcept { return terms_.rank; }
   void report(std::string payload);
+  /// Every host must, for each broadcast that asks. It is ignored once the question is closed.
+  void answer(tree::Answer own);
   /// Of reports that the root has yet to confirm.
   std::size_t bytes_unconfirmed() const noexcept { return unconfirmed_bytes_; }
   /// The wire on which the way to another host starts, or 0 if there is none just now.
@@ -102,6 +105,13 @@ class Tree {
   void expect(Rank rank);
   /// Returns the broadcast's number. The root gets it as news too.
   std::uint64_t broadcast(std::string payload);
+  /// Likewise, and it is a question until it is closed.
+  std::uint64_t ask(std::string payload);
+  void close_question(std::uint64_t number) { questions_.erase(number); }
+  /// Nothing until every host that has not been given up has answered.
+  std::optional<tree::Answer> answer_of_all(std::uint64_t question) const {
+    return missing_.empty() ? gather(question) : std::nullopt;
+  }
   /// Whether every host that has not been given up has that broadcast.
   bool all_have(std::uint64_t number) const noexcept {
     return missing_.empty() && acknowledged() >= number;
@@ -110,7 +120,7 @@ class Tree {
 
  private:
   struct Child {
-    tree::Standing standing;  ///< Without its lists.
+    tree::Standing standing;  ///< Without its lists of hosts.
     std::set<Rank> below{};   ///< Itself included.
     std::uint64_t sent = 0;
   };
@@ -133,6 +143,7 @@ class Tree {
   // In tree_children.cpp.
   void hear_child(WireId wire, tree::Frame frame, Wires::Bytes bytes);
   void hear(WireId wire, const tree::Standing& standing);
+  std::optional<tree::Answer> gather(std::uint64_t question) const;
   void drop_child(WireId wire);
   void unroute(Rank rank, WireId wire);
   Clock::time_point relay(Clock::time_point now);
@@ -151,6 +162,8 @@ class Tree {
   std::map<std::uint64_t, Entry> log_;
   std::map<std::uint64_t, Wires::Bytes> early_;  ///< By multicast, ahead of their turn.
   bool hears_multicast_ = false;
+  /// The open ones, with this host's own answers.
+  std::map<std::uint64_t, std::optional<tree::Answer>> questions_;
 
   WireId parent_ = 0;
   bool adopted_ = false;

@@ -20,8 +20,8 @@ void Tree::hear(WireId wire, const tree::Standing& standing) {
   const auto [entry, is_new] = children_.try_emplace(wire);
   if (is_new) send(wire, tree::Adopted{});
   Child& child = entry->second;
-  child.standing = {standing.run, standing.rank, standing.own, standing.acknowledged,
-                    standing.hears_multicast};
+  child.standing = standing;
+  child.standing.gained = child.standing.lost = {};
   for (const Rank rank : standing.lost) {
     if (child.below.erase(rank) != 0) unroute(rank, wire);
   }
@@ -53,6 +53,21 @@ std::uint64_t Tree::acknowledged() const noexcept {
   std::uint64_t least = received_;
   for (const auto& [wire, child] : children_) least = std::min(least, child.standing.acknowledged);
   return least;
+}
+
+std::optional<tree::Answer> Tree::gather(std::uint64_t question) const {
+  std::optional<tree::Answer> all = questions_.at(question);
+  if (!all) return std::nullopt;
+  for (const auto& [wire, child] : children_) {
+    if (child.standing.broadcasts_before >= question) continue;
+    const auto theirs =
+        std::ranges::find(child.standing.answers, question, &tree::Answer::question);
+    if (theirs == child.standing.answers.end()) return std::nullopt;
+    if (all->complaint.empty()) all->complaint = theirs->complaint;
+    all->highest = std::max(all->highest, theirs->highest);
+    all->lowest = std::min(all->lowest, theirs->lowest);
+  }
+  return all;
 }
 
 Clock::time_point Tree::relay(Clock::time_point now) {

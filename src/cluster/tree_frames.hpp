@@ -8,6 +8,16 @@
 
 namespace tailrace::detail::tree {
 
+/// What a host says to a broadcast that asks, or all of a subtree's hosts put together.
+struct Answer {
+  std::uint64_t question = 0;  ///< The broadcast's number.
+  std::string complaint{};     ///< Any one of theirs.
+  std::uint64_t highest = 0;
+  std::uint64_t lowest = ~std::uint64_t{0};
+
+  bool operator==(const Answer&) const = default;
+};
+
 /// From a child: first to attach, and then whenever any of it changes.
 struct Standing {
   std::uint64_t run = 0;
@@ -15,7 +25,9 @@ struct Standing {
   std::uint64_t own = 0;           ///< It has every broadcast up to this one,
   std::uint64_t acknowledged = 0;  ///< and all below it have every one up to this.
   bool hears_multicast = false;
-  std::vector<Rank> gained{};  ///< Hosts that are now reached through it, or by a new way.
+  std::uint64_t broadcasts_before = 0;
+  std::vector<Answer> answers{};  ///< To the open questions that its whole subtree has answered.
+  std::vector<Rank> gained{};     ///< Hosts that are now reached through it, or by a new way.
   std::vector<Rank> lost{};
 };
 
@@ -26,6 +38,7 @@ struct Adopted {};
 struct Broadcast {
   std::uint64_t number = 0;
   std::uint64_t stable = 0;  ///< Every host has all up to this one, so none need keep them.
+  std::vector<std::uint64_t> questions{};  ///< Those that are open, this one among them if it asks.
   std::string payload{};
 };
 

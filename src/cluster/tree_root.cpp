@@ -14,12 +14,18 @@ void Tree::expect(Rank rank) {
 std::uint64_t Tree::broadcast(std::string payload) {
   // A host that is out of reach may come back, and need all that it has not acknowledged.
   const bool all_counted = missing_.empty() && lost_.empty();
-  tree::Broadcast next{received_ + 1, all_counted ? acknowledged() : 0, std::move(payload)};
+  tree::Broadcast next{received_ + 1, all_counted ? acknowledged() : 0, {}, std::move(payload)};
+  for (const auto& [question, own] : questions_) next.questions.push_back(question);
   Wires::Bytes frame = tree::encode(next);
   ++counts_.broadcasts;
   if (multicast_ != nullptr && multicast_->send(*frame)) ++counts_.multicasts;
   accept(std::move(next), std::move(frame), false);
   return received_;
+}
+
+std::uint64_t Tree::ask(std::string payload) {
+  questions_.try_emplace(received_ + 1);
+  return broadcast(std::move(payload));
 }
 
 void Tree::send_letter(Rank to, std::string payload) {

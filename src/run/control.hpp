@@ -4,8 +4,9 @@
 // decrees; each host obeys them, restarts its own replicas, and reports. A run on one host is no
 // different: its root is its only host.
 //
-// A decree with an `errand` is answered with Done by each host that has a replica which it
-// concerns.
+// A decree with an `errand` is a question on the tree, and that is its number. A host answers once
+// the replicas that it concerns have obeyed. To a Hold it gives their Counters::frames_reached: the
+// highest, and the lowest above 0 of those that are still at work.
 
 #include <variant>
 
@@ -159,14 +160,6 @@ struct Tallies {
   std::vector<Tally> list;
 };
 
-struct Done {
-  std::uint64_t errand = 0;
-  std::string refusal{};
-  /// For a Hold: Counters::frames_reached, at its highest and at its lowest above 0.
-  std::uint64_t most_reached = 0;
-  std::uint64_t least_reached = ~std::uint64_t{0};
-};
-
 /// Whole lines that a device has written.
 struct Printed {
   ReplicaId id;
@@ -190,8 +183,7 @@ struct Offered {
   std::string edition;
 };
 
-using Report =
-    std::variant<Said, Crashed, Ended, Tallies, Done, Printed, Interrupted, Asked, Offered>;
+using Report = std::variant<Said, Crashed, Ended, Tallies, Printed, Interrupted, Asked, Offered>;
 
 // Joining.
 

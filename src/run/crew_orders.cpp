@@ -98,10 +98,8 @@ void Crew::begin_errand(const Decree& decree, std::uint64_t number, const detail
   const bool survey = std::holds_alternative<Survey>(decree);
   Errand errand{decree};
   if (survey) errand.due = Clock::now() + usage_wait;
-  bool concerned = false;
   for (Replica& replica : replicas_) {
     const bool for_it = concerns(decree, replica.id(), topology_, state_);
-    concerned = concerned || for_it;
     // Until the constructors have run, nobody knows which devices are sources.
     if (!for_it && (state_.configured() || !std::holds_alternative<PauseRun>(decree))) continue;
     replica.tell(order);
@@ -112,7 +110,7 @@ void Crew::begin_errand(const Decree& decree, std::uint64_t number, const detail
       errand.owing.insert(&replica);
     }
   }
-  if (concerned) errands_.emplace(number, std::move(errand));
+  errands_.emplace(number, std::move(errand));
 }
 
 Clock::time_point Crew::finish_errands() {
@@ -125,14 +123,14 @@ Clock::time_point Crew::finish_errands() {
       continue;
     }
     if (std::holds_alternative<Survey>(errand.decree)) report(Tallies{tallies(true)});
-    Done done{number, errand.refusal};
+    detail::tree::Answer done{number, errand.refusal};
     for (const Replica& replica : replicas_) {
       const std::uint64_t reached = replica.counters().frames_reached.get();
       if (reached == 0 || !concerns(errand.decree, replica.id(), topology_, state_)) continue;
-      done.most_reached = std::max(done.most_reached, reached);
-      if (!replica.ended()) done.least_reached = std::min(done.least_reached, reached);
+      done.highest = std::max(done.highest, reached);
+      if (!replica.ended()) done.lowest = std::min(done.lowest, reached);
     }
-    report(done);
+    tree_.answer(std::move(done));
     entry = errands_.erase(entry);
   }
   return next;

@@ -130,13 +130,22 @@ Clock::time_point Supervisor::act() {
   }
   // First, so that a broadcast is on its way down before this host sets about obeying it.
   tree_.tick(Clock::now());
-  while (std::optional<Tree::News> news = tree_.take_news()) hear(std::move(*news));
+  hear_news();
 
   Clock::time_point next = std::min(crew_.tick(), send_tallies());
+  // The root's own reports must be heard before its answer is, as any other host's are.
+  if (hear_news()) next = Clock::now();
   if (director_) next = std::min(next, director_->tick());
   taps_.tick(state_.configured());
   next = std::min(next, tree_.tick(Clock::now()));
   return tree_.has_news() ? Clock::now() : next;
+}
+
+/// Returns whether there was any.
+bool Supervisor::hear_news() {
+  const bool any = tree_.has_news();
+  while (std::optional<Tree::News> news = tree_.take_news()) hear(std::move(*news));
+  return any;
 }
 
 void Supervisor::hear(Tree::News news) {

@@ -36,6 +36,7 @@ class Supervisor {
   void run_until(Done done, Deadline deadline = Deadline::never());
   void wait(Clock::time_point until);
   Clock::time_point act();
+  bool hear_news();
   void hear(detail::Tree::News news);
   void obey(const Decree& decree);
   void interrupt();

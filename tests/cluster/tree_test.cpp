@@ -21,6 +21,25 @@ TEST(Tree, TheRootSendsOnlyToItsChildrenAndHearsWhenAllHaveIt) {
   for (const auto& host : network.hosts()) ASSERT_THAT(host.broadcasts, ElementsAre("start"));
 }
 
+TEST(Tree, AnswersAreGatheredOnTheWayUpAndNoneIsLeftOutByHealing) {
+  MemoryNetwork network(15, 2);
+  const std::uint64_t question = network.root().ask("how far?");
+  network.add(2);
+  for (Rank rank = 0; rank < 15; ++rank) {
+    const std::uint64_t own = rank + 10;
+    if (rank != 7) network[rank].tree.value().answer({question, rank == 8 ? "no" : "", own, own});
+  }
+  network.settle();
+  network.kill(3);
+  network.pass(long_enough);
+  EXPECT_FALSE(network.root().answer_of_all(question));
+  network[7].tree.value().answer({question, "", 99, 1});
+  network.settle();
+  EXPECT_TRUE(network.root().answer_of_all(question) ==
+              (detail::tree::Answer{question, "no", 99, 1}));
+  EXPECT_TRUE(network[0].reports.empty());
+}
+
 TEST(Tree, HealsRoundADeadHostAndGivesUpOnlyThatOne) {
   MemoryNetwork network(15, 2);
   network.root().broadcast("first");

@@ -30,7 +30,7 @@ Director::Director(const Topology& topology, const RunOptions& options, const Me
       console_(console),
       muster_ends_(Deadline(options.join_timeout).time()),
       census_(topology, root.welcome.state),
-      herald_(topology, root.welcome.state, census_, tree),
+      herald_(root.welcome.state, tree),
       reception_(root, options, census_, herald_, tree),
       refresh_([this, own = std::move(own_tallies)] {
         for (const Tally& tally : own()) census_.note(tally);
@@ -70,8 +70,6 @@ void Director::hear(Rank from, Report report) {
     hear(*ended);
   } else if (const auto* const tallies = std::get_if<Tallies>(&report)) {
     for (const Tally& tally : tallies->list) census_.note(tally);
-  } else if (const auto* const done = std::get_if<Done>(&report)) {
-    herald_.hear(from, *done);
   } else if (const auto* const printed = std::get_if<Printed>(&report)) {
     const Record& replica = census_[printed->id];
     console_.quote(label(replica) + replica.name + ": ", printed->lines, printed->to_errors);

@@ -57,7 +57,6 @@ Clock::time_point Director::watch_muster() {
 
 void Director::lose(Rank host) {
   census_.hosts.at(host).lost = true;
-  herald_.lose(host);
   std::string names;
   std::set<std::uint32_t> devices;
   for (const auto& [id, record] : census_.records()) {
@@ -66,7 +65,7 @@ void Director::lose(Rank host) {
     departures_.list.push_back({id, detail::Fate::lost});
     scaler_.shares(id.device).lose(id.replica);
     for (const std::uint32_t receiver : topology_.receivers_of(id.device))
-      scaler_.shares(receiver).lose_sender();
+      scaler_.shares(receiver).lose_sender(record.counters.frames_reached.get());
     if (!scaler_.on_trial(id)) devices.insert(id.device);
   }
   console_.say(fmt::format("lost the host {} of rank {}{}",

@@ -98,8 +98,8 @@ void Requests::set_option(std::uint64_t ticket, const Request& request) {
       ticket, order_patience, 1,
       "some replica is still in a hook, or out of reach; it gets the value as soon as it can");
   herald_.decree(trial, {[this, ticket, trial](const Done& all) {
-                   if (all.refusal.empty()) herald_.decree(KeepOption{trial});
-                   answer(ticket, all.refusal.empty() ? 0 : 2, all.refusal);
+                   if (all.complaint.empty()) herald_.decree(KeepOption{trial});
+                   answer(ticket, all.complaint.empty() ? 0 : 2, all.complaint);
                  }});
 }
 

@@ -32,7 +32,10 @@ void Shares::lose(std::uint32_t replica) {
 }
 
 // By then the others have passed whatever it had sent.
-void Shares::lose_sender() { unsafe_until_ = Clock::now() + rest_after_failure; }
+void Shares::lose_sender(std::uint64_t reached) {
+  reached_by_lost_ = std::max(reached_by_lost_, reached);
+  unsafe_until_ = Clock::now() + rest_after_failure;
+}
 
 void Shares::change(std::vector<std::uint32_t> retired, std::function<void()> then) {
   retired_ = std::move(retired);
@@ -81,11 +84,11 @@ void Shares::commit(const Done& reached, bool with_change) {
     for (const auto& [replica, fate] : device.gone) balance_.remove(replica);
   }
 
-  const auto passed = static_cast<std::size_t>(
-      std::ranges::lower_bound(froms_, reached.least_reached) - froms_.begin());
+  const auto passed =
+      static_cast<std::size_t>(std::ranges::lower_bound(froms_, reached.lowest) - froms_.begin());
   std::vector<std::uint16_t> slots = balance_.slots();
   if (by_frame_ && !slots.empty() && (with_change || froms_.size() - passed < most_tables)) {
-    froms_.push_back(std::max(reached.most_reached, froms_.back()));
+    froms_.push_back(std::max({reached.highest, reached_by_lost_, froms_.back()}));
     decree.tables = {{froms_.back(), std::move(slots)}};
     for (std::size_t old = passed; old > past_tables; --old) froms_.pop_front();
     decree.keep = static_cast<std::uint32_t>(froms_.size());

@@ -19,8 +19,8 @@ class Shares {
   void blame(std::uint32_t replica);
   /// The senders find others for its frames by themselves. Later tables leave it out.
   void lose(std::uint32_t replica);
-  /// One of its senders is lost, and nobody knows which frames that had reached.
-  void lose_sender();
+  /// One of its senders is lost, and may have got beyond the frame that it last said it had.
+  void lose_sender(std::uint64_t reached);
   /// Tells the senders of every replica that the device has had, and to send no more to `retired`.
   /// It goes on trying, and calls `then` once they all know. One at a time.
   void change(std::vector<std::uint32_t> retired, std::function<void()> then);
@@ -44,6 +44,7 @@ class Shares {
   bool holding_ = false;
   Clock::time_point not_before_{};
   Clock::time_point unsafe_until_{};
+  std::uint64_t reached_by_lost_ = 0;
   std::deque<std::uint64_t> froms_{0};  ///< Of the tables that the senders have.
 };
 
