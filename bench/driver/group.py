@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from . import launchers, machine
+from . import launchers, local, machine
 from .model import TAILRACE, Case, Command, Contender, Launcher, Settings
 
 MIB = 1 << 20
@@ -55,6 +55,21 @@ def _large(work: str, base: Settings, both: Knobs, openmpi: Knobs) -> Case:
                 [OURS, replace(OPENMPI, knobs={**both, **openmpi}), replace(MPICH, knobs=both)])
 
 
+def _call(base: Settings) -> Case:
+    """The peers are the suite `local`'s ping-pong. All of these report round trips a second."""
+    return Case(
+        "call_64B", "us", False, lambda trips: 1e6 / trips,
+        {**base, "work": "latency", "size": 64, "stride": 256}, [
+            Contender(TAILRACE, launched("bench_group_call"),
+                      method="Calls::call() and get(), with 64 bytes each way"),
+            replace(local.OPENMPI, method=f"MPI_Send and MPI_Recv each way; {OPENMPI.method}"),
+            replace(local.MPICH, method=f"MPI_Send and MPI_Recv each way; {MPICH.method}"),
+            replace(local.ZEROMQ, method="a message each way on ipc://, I/O threads unpinned",
+                    settings={"depth": 1000, "stride": 16},
+                    knobs={"socket": ["pair", "push"], "wait": ["block", "yield"],
+                           "cpus": [base["cpus"], "any"]})])
+
+
 def cases() -> list[Case]:
     cores = machine.cores()
     base: Settings = {"roles": 2, "cpus": f"{cores[0]},{cores[1]}"}
@@ -67,4 +82,5 @@ def cases() -> list[Case]:
         _large("allreduce", base, in_place, {"algorithm": [0, 4, 5]}),
         _large("alltoall", base, {"in_place": ["no", "yes"]}, {}),
         _large("broadcast", base, {}, shared),
+        _call(base),
     ]

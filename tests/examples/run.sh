@@ -26,6 +26,9 @@ expect "$output" "frame 7: 10000000 bytes"
 output=$(example-frames)
 expect "$output" "frame 0: 24576 bytes" "frame 1: 16384 bytes, lacks 2" "frame 2: 24576 bytes"
 
+output=$(tailrace launch -n 3 example-quadrature)
+expect "$output" "area from -1 to 2: 0.995225"
+
 output=$(tailrace run "$2/devices/trigger.toml")
 expect "$output" "kept: 10 messages of 3 parts" "rejected: 90 messages of 3 parts"
 

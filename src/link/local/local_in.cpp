@@ -59,6 +59,7 @@ class LocalIn final : public FlowIn {
   std::string fault() const override { return fault_; }
 
   bool has_message() noexcept override {
+    prefetch_for_reading(next_slot());  // As in take(), for a caller that spins on this.
     return broken_ || (shares_head_ ? find_head() : published(next_slot()));
   }
 
