@@ -6,7 +6,8 @@ library_packages=(cmake ninja-build pkg-config libfmt-dev nlohmann-json3-dev lib
 clang_packages=(clang-19 libclang-rt-19-dev)
 example_packages=(libflatbuffers-dev flatbuffers-compiler libprotobuf-dev protobuf-compiler
   libfftw3-dev)
-test_library_packages=(libgtest-dev libgmock-dev librapidcheck-dev "${example_packages[@]}")
+test_library_packages=(libgtest-dev libgmock-dev librapidcheck-dev libopenmpi-dev
+  "${example_packages[@]}")
 peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceoryx-hoofs-dev
   libzmq3-dev libfftw3-mpi-dev)
 

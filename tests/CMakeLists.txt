@@ -73,6 +73,7 @@ add_subdirectory(cluster_lab)
 # Neither PMIx nor Open MPI is built for a sanitizer.
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   tailrace_scenarios(ReorgHosts reorg/hosts.py rank=$<TARGET_FILE:test_reorg>)
+  add_subdirectory(group_lab)
 endif()
 add_subdirectory(model)
 if(NOT TAILRACE_BRIEF)

@@ -153,6 +153,7 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
     int rank;
     bool died;
     std::string how;
+    Clock::time_point heard = Clock::now();
   };
 
   // In mesh.cpp.

@@ -192,7 +192,13 @@ void Mesh::drain(int rank) {
 
 void Mesh::judge(const Rumour& rumour) {
   Peer& peer = peers_[rumour.rank];
-  if (closed_ || (peer.in && !rumour.died)) return;  // Its link will tell.
+  if (closed_) return;
+  if (const auto left = rumour.heard + linger_limit - Clock::now();
+      peer.in && !rumour.died && left.count() > 0) {
+    // Its link will tell, unless it lives and only this rank's call cannot get through.
+    rumours_.push_back(rumour);
+    return tending_->schedule(left);
+  }
   if (peer.in) {
     peer.hung_up = true;
     drain(rumour.rank);

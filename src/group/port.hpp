@@ -11,7 +11,7 @@
 // Handlers run one at a time for each port, in order, with no lock held, and must neither block nor
 // throw. They run on whichever thread is driving the links: one that waits in any call of this
 // rank's groups or ports, or else the engine's. They never run inside open() or send(). While
-// threads keep waiting, the engine only looks in twice a millisecond; see hurry().
+// threads keep waiting, the engine only looks in every 0.5 to 4 ms; see hurry().
 
 #include <functional>
 #include <memory>

@@ -238,6 +238,26 @@ TEST_F(Groups, WakeARankThatHasStoppedSpinning) {
   require(sleeper.falls_asleep() && ranks[0].barrier());
 }
 
+TEST_F(Groups, LetTheEngineSleepOnceNothingIsGoingOn) {
+  Node node = make_node();
+  std::vector<Group> ranks = Group::of_threads(node, 2);
+  const Future<Delivery> never = ranks[0].async_receive(1, 1);
+  require(ranks[1].send(0, 0, 1) && ranks[0].probe(1, 0));
+  std::string engine;
+  ranks[0]
+      .async_probe(1, 0)
+      .then([&](Result<>) { engine = std::to_string(::gettid()); })
+      .get()
+      .value();
+  std::string last;
+  unsigned unchanged = 0;
+  require(eventually([&] {
+    const std::string sleeps = thread_status(engine, "voluntary_ctxt_switches");
+    unchanged = std::exchange(last, sleeps) == sleeps ? unchanged + 1 : 0;
+    return unchanged == 100;
+  }));
+}
+
 TEST_F(Groups, EndWhatIsPendingWhenTheirNodeCloses) {
   Node node = make_node();
   std::vector<Group> ranks = Group::of_threads(node, 2);
