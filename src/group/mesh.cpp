@@ -165,7 +165,7 @@ void Mesh::poll(MeshLock& lock, const bool& enough) {
   if (chores_.empty()) return;
   for (std::size_t left = chores_.size(); left > 0 && !chores_.empty(); --left) {
     Chore& chore = *chores_.front();
-    chores_.pop_front();
+    chores_.erase(chores_.begin());
     chore.queued_ = false;
     chore.run(lock);
   }

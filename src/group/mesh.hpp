@@ -223,7 +223,7 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   std::vector<Peer> peers_;
   std::vector<int> linked_;  ///< Those with a link to this rank.
   std::vector<int> backlogged_;
-  std::deque<Chore*> chores_;
+  std::vector<Chore*> chores_;  ///< Few, and a deque would keep allocating.
   std::vector<Chore*> retries_;
   std::vector<std::shared_ptr<const void>> litter_;
   std::unordered_map<std::uint64_t, MeshContext*> contexts_;
