@@ -12,6 +12,14 @@ namespace {
 constexpr std::size_t cache_line = 64;
 /// A shorter run has too few whole cache lines.
 constexpr std::size_t least_streamed = 256;
+constexpr std::size_t most_in_core = std::size_t{1} << 20U;
+
+constexpr std::size_t staged_run = 512;
+constexpr std::size_t most_staged_columns = 256;
+/// An odd number of lines apart, rows do not compete for the same sets of a cache.
+constexpr std::size_t staged_pitch = staged_run + cache_line;
+// A tile may take on a sliver in each direction.
+static_assert((most_staged_columns + 16) * staged_pitch == Tiling::scratch_size);
 
 /// The two innermost loops, over contiguous units.
 struct Plane {
@@ -32,17 +40,24 @@ void move_units(const std::byte* from, std::byte* to, const Plane plane) noexcep
   }
 }
 
-void move_tile(const std::byte* from, std::byte* to, const Plane& tile, bool wide) noexcept {
+/// For any tile of the plane. Null unless that is a plain transposition of what vectors can hold.
+VectorKernels::Transpose kernel_for(const Plane& plane, bool wide) noexcept {
   const VectorKernels& kernels = vector_kernels();
-  const std::size_t unit = tile.unit;
-  const std::size_t run = tile.rows.count * unit;
-  if (kernels.least_row != 0 && unit <= 8 && std::has_single_bit(unit) && tile.rows.to == unit &&
-      tile.columns.from == unit && run >= kernels.least_row && tile.columns.count * unit >= 16) {
-    const auto& kind = wide && run >= 2 * kernels.least_row ? kernels.wide : kernels.narrow;
-    return kind[std::countr_zero(unit)](from, tile.rows.from, to, tile.columns.to, tile.rows.count,
-                                        tile.columns.count);
+  const std::size_t unit = plane.unit;
+  if (unit > 8 || !std::has_single_bit(unit) || plane.rows.to != unit ||
+      plane.columns.from != unit || plane.rows.count * unit < kernels.least_row ||
+      plane.columns.count * unit < 16) {
+    return nullptr;
   }
-  switch (unit) {
+  return (wide ? kernels.wide : kernels.narrow)[std::countr_zero(unit)];
+}
+
+void move_tile(const std::byte* from, std::byte* to, const Plane& tile,
+               VectorKernels::Transpose kernel) noexcept {
+  if (kernel != nullptr) {
+    return kernel(from, tile.rows.from, to, tile.columns.to, tile.rows.count, tile.columns.count);
+  }
+  switch (tile.unit) {
     case 1: return move_units<1>(from, to, tile);
     case 2: return move_units<2>(from, to, tile);
     case 4: return move_units<4>(from, to, tile);
@@ -50,6 +65,16 @@ void move_tile(const std::byte* from, std::byte* to, const Plane& tile, bool wid
     case 16: return move_units<16>(from, to, tile);
     default: return move_units<0>(from, to, tile);
   }
+}
+
+/// A part of a cache line cannot be streamed, and a store that had to wait for its line would hold
+/// up those behind it. So they are fetched this many rows ahead.
+constexpr std::size_t rows_ahead = 8;
+
+void fetch_ragged_ends(const std::byte* row, std::size_t size) noexcept {
+  const auto start = reinterpret_cast<std::uintptr_t>(row);
+  if (start % cache_line != 0) __builtin_prefetch(row);
+  if ((start + size) % cache_line != 0) __builtin_prefetch(row + size - 1);
 }
 
 /// The next tile's length. A sliver at the end joins the tile before it.
@@ -64,26 +89,31 @@ void move_in_tiles(const std::byte* from, std::byte* to, const Plane& plane,
                       plane.rows.count * unit >= least_streamed;
   const std::size_t rows = std::max<std::size_t>(1, tiling.to_run / unit);
   std::size_t columns = std::max<std::size_t>(1, tiling.from_run / unit);
-  // An odd number of lines apart, rows do not compete for the same sets of a cache.
-  const std::size_t pitch = (tiling.to_run + 2 * cache_line) | cache_line;
-  if (staged) columns = std::min(columns, (Tiling::scratch_size / pitch - 16 / unit) / 16 * 16);
+  if (staged) columns = std::min(columns, most_staged_columns);
 
+  const VectorKernels::Transpose kernel = kernel_for(plane, tiling.wide);
+  const std::size_t row_sliver = cache_line / unit;
+  const std::size_t column_sliver = 16 / unit;
   Plane tile = plane;
   for (std::size_t row = 0; row < plane.rows.count; row += tile.rows.count) {
-    tile.rows.count = tile_length(plane.rows.count - row, rows, cache_line / unit);
+    tile.rows.count = tile_length(plane.rows.count - row, rows, row_sliver);
     for (std::size_t column = 0; column < plane.columns.count; column += tile.columns.count) {
-      tile.columns.count = tile_length(plane.columns.count - column, columns, 16 / unit);
+      tile.columns.count = tile_length(plane.columns.count - column, columns, column_sliver);
       const std::byte* source = from + row * plane.rows.from + column * plane.columns.from;
       std::byte* target = to + row * plane.rows.to + column * plane.columns.to;
       if (!staged) {
-        move_tile(source, target, tile, tiling.wide);
+        move_tile(source, target, tile, kernel);
         continue;
       }
-      tile.columns.to = pitch;
-      move_tile(source, tiling.scratch, tile, tiling.wide);
+      tile.columns.to = staged_pitch;
+      move_tile(source, tiling.scratch, tile, kernel);
       for (std::size_t i = 0; i < tile.columns.count; ++i) {
-        vector_kernels().stream(target + i * plane.columns.to, tiling.scratch + i * pitch,
-                                tile.rows.count * unit);
+        const std::size_t size = tile.rows.count * unit;
+        if (i + rows_ahead < tile.columns.count) {
+          fetch_ragged_ends(target + (i + rows_ahead) * plane.columns.to, size);
+        }
+        vector_kernels().stream(target + i * plane.columns.to, tiling.scratch + i * staged_pitch,
+                                size);
       }
     }
   }
@@ -93,7 +123,7 @@ void move_plane(const std::byte* from, std::byte* to, const Plane& plane,
                 const Tiling& tiling) noexcept {
   if (from != nullptr && plane.unit < least_streamed) {
     const bool turns = plane.columns.count > 1 && plane.columns.from < plane.rows.from;
-    return turns ? move_in_tiles(from, to, plane, tiling) : move_tile(from, to, plane, false);
+    return turns ? move_in_tiles(from, to, plane, tiling) : move_tile(from, to, plane, nullptr);
   }
   if (from != nullptr && tiling.scratch == nullptr) return move_units<0>(from, to, plane);
   for (std::size_t column = 0; column < plane.columns.count; ++column) {
@@ -102,6 +132,9 @@ void move_plane(const std::byte* from, std::byte* to, const Plane& plane,
       if (from == nullptr) {
         std::memset(target, 0, plane.unit);
       } else {
+        if (row + rows_ahead < plane.rows.count) {
+          fetch_ragged_ends(target + rows_ahead * plane.rows.to, plane.unit);
+        }
         vector_kernels().stream(target, from + row * plane.rows.from + column * plane.columns.from,
                                 plane.unit);
       }
@@ -147,16 +180,17 @@ std::size_t simplify(std::span<Loop> loops, std::size_t& unit, bool has_source) 
 
 // Source and destination both pass through the cache, and other ranks want their part of it. The
 // size that the system reports is no guide, since it is often that of a whole package.
-bool Tiling::streams(std::size_t bytes) {
-  constexpr std::size_t most_cached = std::size_t{6} << 20U;
+bool Tiling::streams(std::size_t bytes) noexcept {
+  constexpr std::size_t most_cached = std::size_t{8} << 20U;
   return vector_kernels().stream != nullptr && bytes > most_cached;
 }
 
-Tiling Tiling::choose(std::size_t pitch, std::byte* scratch) {
-  if (scratch != nullptr) return {1024, 1024, true, scratch};
+// Beyond a core's own cache, the source must be read in runs long enough to be fetched ahead.
+Tiling Tiling::choose(std::size_t pitch, std::size_t bytes, std::byte* scratch) noexcept {
+  if (scratch != nullptr) return {staged_run, 2048, false, scratch};
   // Rows that are a large power of two apart evict each other before a line's second half comes.
-  if (pitch % cache_line == 0) return {256, 512, true};
-  return {1024, 256, false};
+  if (pitch % cache_line == 0) return {256, streams(bytes) ? 4096U : 512U, true};
+  return bytes > most_in_core ? Tiling{512, 4096} : Tiling{1024, 256};
 }
 
 void copy_box(const std::byte* from, std::byte* to, std::size_t element, std::span<Loop> loops,

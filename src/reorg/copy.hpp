@@ -18,7 +18,7 @@ inline constexpr std::size_t loop_limit = 2 * dimension_limit;
 
 /// How a transposition is cut up, and what kind of store it ends with.
 struct Tiling {
-  static constexpr std::size_t scratch_size = std::size_t{136} << 10U;
+  static constexpr std::size_t scratch_size = std::size_t{153} << 10U;
 
   std::size_t to_run = 256;    ///< Bytes that a tile has of each row of the destination.
   std::size_t from_run = 256;  ///< And of the source.
@@ -27,9 +27,10 @@ struct Tiling {
   std::byte* scratch = nullptr;
 
   /// Whether a destination of this size is better not kept in the caches.
-  static bool streams(std::size_t bytes);
-  /// For a destination with rows `pitch` bytes apart. `scratch` is null unless it streams.
-  static Tiling choose(std::size_t pitch, std::byte* scratch);
+  static bool streams(std::size_t bytes) noexcept;
+  /// For a share of `bytes`, and a destination with rows `pitch` bytes apart. `scratch` is null
+  /// unless it is to stream.
+  static Tiling choose(std::size_t pitch, std::size_t bytes, std::byte* scratch) noexcept;
 };
 
 /// It changes `loops`. With no `from`, it writes zeros. No two elements go to the same place.

@@ -67,6 +67,7 @@ class Core final : public Courier::Listener, public std::enable_shared_from_this
   const Half& half(Side side) const;
   std::size_t staging_size() const noexcept;
   std::size_t scratch_size() const noexcept;
+  std::size_t in_transit() const noexcept;
   Result<> gather(Session::Memory& memory);
 
   std::optional<Status> try_get(Side side, Transfer& transfer);

@@ -17,15 +17,18 @@ std::size_t Core::scratch_size() const noexcept {
   return Tiling::streams(halves_[Side::receiving].share.bytes()) ? Tiling::scratch_size : 0;
 }
 
+std::size_t Core::in_transit() const noexcept {
+  const Half& own = halves_[Side::receiving];
+  return own.stock && own.crosses_hosts ? charter_.staging : 0;
+}
+
 ReorgMemory Core::memory() const {
   const Hub::Lock lock(hub_->mutex);
-  ReorgMemory memory{.hidden = staging_size() + scratch_size()};
+  ReorgMemory memory{.hidden = staging_size() + scratch_size(), .in_transit = in_transit()};
   for (const Half& own : halves_.both) {
     const std::size_t bytes = own.stock ? own.stock->size().total() : 0;
     memory.visible += std::min(bytes, ~memory.visible);
   }
-  const Half& receiving = halves_[Side::receiving];
-  if (receiving.stock && receiving.crosses_hosts) memory.in_transit = charter_.staging;
   return memory;
 }
 
@@ -77,6 +80,14 @@ Result<> Core::gather(Session::Memory& memory) {
     if (!room) return std::move(static_cast<Result<>&>(room));
     *buffer = std::move(*room);
   }
+  const std::size_t spare = node_->memory() - std::min(node_->memory(), node_->pool().allocated());
+  if (spare < in_transit()) {
+    return {Status::exhausted,
+            fmt::format(
+                "it wants {} for what comes from other hosts, but the pool of {} has {} left: "
+                "raise `memory`, or lower `staging`",
+                text::bytes(in_transit()), text::quoted(node_->host().name), text::bytes(spare))};
+  }
   return {};
 }
 
@@ -119,7 +130,7 @@ void Core::reset(std::string_view what) noexcept {
     if (own.own_stock) own.stock->fill({}, {});
   }
   if (stage_ != Stage::destroyed) stage_ = Stage::created;
-  hub_->changed();
+  hub_->changed_course();
   lock.unlock();
 }
 
@@ -133,7 +144,7 @@ void Core::tell_session(Tell tell) {
   } catch (const std::bad_alloc&) {
     session_->fail(Status::exhausted, session_->own_label() + " ran out of memory");
   }
-  hub_->changed();
+  hub_->changed(*session_);
 }
 
 void Core::hear(int member, Message note) {

@@ -46,15 +46,21 @@ void Hub::remove(const Session& session) {
 
 void Hub::begin(std::shared_ptr<Transition> transition) {
   transitions_.push_back(std::move(transition));
-  changed();
+  changed_course();
 }
 
 void Hub::changed() {
   changes_.store(changes_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
   if (sleepers_ != 0) woken_.notify_all();
-  if (!transitions_.empty()) settling_->schedule();
   see_to_engine();
 }
+
+void Hub::changed_course() {
+  if (!transitions_.empty()) settling_->schedule();
+  changed();
+}
+
+void Hub::changed(const Session& session) { session.steady() ? changed() : changed_course(); }
 
 void Hub::called() {
   called_ = true;
@@ -84,7 +90,7 @@ bool Hub::work(Lock& lock) {
   for (const auto& session : *sessions) {
     if (!session->work(lock)) continue;
     worked = true;
-    changed();
+    changed(*session);
   }
   if (sessions == sessions_) return worked;
   // This may be the last handle to a session, and so to much else.

@@ -55,6 +55,9 @@ class Hub final : public Cancellable, public std::enable_shared_from_this<Hub> {
 
   /// Call after anything that may let a thread go on, or make work.
   void changed();
+  /// As changed(), after what may also end a connect or a disconnect.
+  void changed_course();
+  void changed(const Session& session);
   /// Call at the end of an application's get() or put().
   void called();
   /// For what will change with no word.

@@ -53,6 +53,7 @@ class NamedCourier final : public Courier, public std::enable_shared_from_this<N
   struct Lane {
     std::uint64_t out = 0;
     std::uint64_t kept_in = 0;
+    bool network = false;
     std::deque<Message> queue{};
   };
   using Lock = std::unique_lock<std::mutex>;

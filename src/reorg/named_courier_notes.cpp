@@ -13,8 +13,7 @@ void NamedCourier::keep(int member) {
 
 bool NamedCourier::near(int member) {
   const std::lock_guard lock(mutex_);
-  const auto wire = wires_.find(lanes_[member].out);
-  return wire != wires_.end() && !wire->second.network;
+  return !lanes_[member].network;
 }
 
 bool NamedCourier::put(Wire& wire, Message& note) {
@@ -115,6 +114,7 @@ bool NamedCourier::tend_out(Lock& lock, std::uint64_t number, Wire& wire, bool a
     const bool needless = wire.network && host_ != 0 && wire.out->terms()->index == host_;
     if (wire.lobby || (!needless && lane.kept_in == 0 && number > lane.out)) {
       lane.out = number;
+      lane.network = wire.network;
       lane.queue.clear();
       lock.unlock();
       listener_.reached(wire.member);

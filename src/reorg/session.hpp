@@ -61,6 +61,7 @@ class Session {
   /// Nothing while it has to go on, and otherwise how it ended. `due` is lowered to the time at
   /// which that may change by itself.
   std::optional<Result<>> connecting(Deadline deadline, Clock::time_point& due);
+  bool steady() const noexcept { return connected_ && !disconnecting_; }
   void begin_disconnecting();
   std::optional<Result<>> disconnecting(Deadline deadline);
   /// Tells the peers, unless it has failed already.
@@ -95,6 +96,8 @@ class Session {
 
   struct Outflow {
     Piece piece;
+    std::size_t bytes = 0;  ///< Of the sender's share.
+    Tiling tiling{};
     Ring<Transfer> transfers{};  ///< Until they are packed or, if they are lent, credited.
     std::size_t chunk = 0;       ///< 0 if buffers are lent.
     std::size_t staging_at = 0;
@@ -107,7 +110,7 @@ class Session {
   };
   struct Inflow {
     Piece piece;
-    std::size_t senders_bytes = 0;
+    std::size_t bytes = 0;  ///< Of the sender's share.
     Tiling tiling{};
     Ring<Message> notes{};
     std::size_t chunk = 0;

@@ -48,7 +48,7 @@ void Session::plan() {
       Piece piece = tie == Tie::data ? Piece(from, sender, to, receiver) : Piece();
       ++flows_[own];
       if (own == Side::sending) {
-        add_peer(others[other]).out = Outflow{std::move(piece)};
+        add_peer(others[other]).out = Outflow{std::move(piece), from.share(sender).bytes()};
       } else {
         add_peer(others[other]).in = Inflow{std::move(piece), from.share(sender).bytes()};
       }
@@ -146,14 +146,19 @@ void Session::open_flows(Peer& peer, const Hello& hello) {
     Inflow& in = *peer.in;
     in.notes = Ring<Message>(std::max<std::size_t>(hello.buffers, chunks_ahead));
     in.chunk = chunk_within(hello.staging[Side::sending], staging_for_each(Side::receiving));
-    in.tiling = Tiling::choose(in.piece.pitch(Piece::Route::direct), scratch_);
+    in.tiling = Tiling::choose(in.piece.pitch(Piece::Route::direct), in.bytes, scratch_);
   }
   if (!peer.out) return;
   const Stock& stock = *memory_.stocks[Side::sending];
   peer.out->transfers = Ring<Transfer>(stock.count());
   if (peer.member == charter_.self || (stock.lendable() && courier_->near(peer.member))) return;
-  peer.out->chunk = chunk_within(staging_for_each(Side::sending), hello.staging[Side::receiving]);
-  if (peer.out->chunk >= element && staging_ != nullptr) return;
+  Outflow& out = *peer.out;
+  out.chunk = chunk_within(staging_for_each(Side::sending), hello.staging[Side::receiving]);
+  if (out.chunk >= element && staging_ != nullptr) {
+    out.piece.plan(planned_, out.chunk);
+    out.tiling = Tiling::choose(out.piece.pitch(Piece::Route::pack), out.bytes, nullptr);
+    return;
+  }
   fail(Status::too_large,
        fmt::format("{} and {} have too little `staging`: each needs room for {} elements, and 512 "
                    "bytes at least, for each of its peers",

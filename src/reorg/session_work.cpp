@@ -63,8 +63,7 @@ bool Session::pack(Lock& lock, Peer& peer) {
   {
     const Copying copying(lock, busy_);
     out.piece.plan(transfer.shape, out.chunk);
-    out.piece.copy(out.window, Piece::Route::pack, transfer.slot->data, staging_ + at,
-                   Tiling::choose(out.piece.pitch(Piece::Route::pack), nullptr));
+    out.piece.copy(out.window, Piece::Route::pack, transfer.slot->data, staging_ + at, out.tiling);
   }
   if (closed_ || status_ != Status::ok) return true;
   const std::size_t bytes = out.piece.bytes_in(out.window);
@@ -128,7 +127,7 @@ bool Session::unpack_window(Lock& lock, Inflow& in, const Transfer& transfer, bo
   const Copying copying(lock, busy_);
   in.piece.plan(transfer.shape, packed ? std::max<std::size_t>(in.chunk, 1) : direct_window);
   if (in.window >= std::max<std::uint64_t>(in.piece.windows(), 1) ||
-      (packed ? source.size() != in.piece.bytes_in(in.window) : source.size() < in.senders_bytes)) {
+      (packed ? source.size() != in.piece.bytes_in(in.window) : source.size() < in.bytes)) {
     throw Error("it sent a buffer of the wrong size");
   }
   for (Piece& zeros : std::span(zeros_).first(is_new ? zeros_.size() : 0)) {

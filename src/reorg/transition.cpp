@@ -125,7 +125,7 @@ void Transition::conclude() {
 std::shared_ptr<Cancellable> Transition::withdraw(Status /*why*/) noexcept {
   const Hub::Lock lock(hub_->mutex);
   withdrawn_ = true;
-  hub_->changed();
+  hub_->changed_course();
   return nullptr;
 }
 

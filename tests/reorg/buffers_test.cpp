@@ -49,24 +49,25 @@ TEST_F(ReorgBuffers, AreAsManyAsMayBeCheckedOut) {
 }
 
 TEST_F(ReorgBuffers, TakeExactlyTheMemoryThatWasForetold) {
-  const Distribution padded({{1300}, {.extent = 1290, .padding = 3}}, {{1, 0}, 256});
+  const Distribution padded({{1300}, {.extent = 1690, .padding = 3}}, {{1, 0}, 256});
   ReorgMemory memory;
   {
     Rank a = make_rank("a");
-    memory = Turn(a.group, "turn", by_rows(1300, 1290), padded, {{1}, {1}}).memory();
+    memory = Turn(a.group, "turn", by_rows(1300, 1690), padded, {{1}, {1}}).memory();
     require(a.node.stats().bytes_allocated == 0);
   }
-  EXPECT_EQ(memory.visible, 1300 * 1290 * 4 + 32 + 1344 * 1293 * 4 + 192);
+  EXPECT_EQ(memory.visible, 1300 * 1690 * 4 + 32 + 1344 * 1693 * 4 + 192);
+  EXPECT_LE(memory.hidden, 160 * kib);
   Rank a = make_rank("a", memory.visible + memory.hidden);
-  Turn turn(a.group, "turn", by_rows(1300, 1290), padded, {{1}, {1}});
+  Turn turn(a.group, "turn", by_rows(1300, 1690), padded, {{1}, {1}});
   turn.connect().value();
   EXPECT_EQ(a.node.stats().bytes_allocated, memory.visible + memory.hidden);
   Numbers out = turn.get(Side::sending).value();
   out(1299, 1) = 7;
-  out(2, 1289) = 8;
+  out(2, 1689) = 8;
   turn.put(std::move(out)).value();
   const Numbers in = turn.get(Side::receiving, ample).value();
-  require(in.data()[1344 + 1299] == 7 && in.data()[1289 * 1344 + 2] == 8);
+  require(in.data()[1344 + 1299] == 7 && in.data()[1689 * 1344 + 2] == 8);
 
   Turn another(a.group, "another", by_rows(), by_columns());
   require_failure(another.connect(), Status::exhausted, "no room for");
@@ -75,15 +76,22 @@ TEST_F(ReorgBuffers, TakeExactlyTheMemoryThatWasForetold) {
 TEST_F(ReorgBuffers, NeedNoAllocationInTheSteadyState) {
   if (!COUNTS_ALLOCATIONS) GTEST_SKIP() << "a sanitizer has operator new for itself";
   Rank a = make_rank("a"), b = make_rank("b");
-  Turn out(a.group, "turn", Side::sending, by_rows());
-  Turn in(b.group, "turn", Side::receiving, by_columns());
-  connect(out, in);
-  const auto run = [&](int transfers) {
-    for (int i = 0; i < transfers; ++i) {
+  std::vector<Group> pair = Group::of_threads(a.node, 2);
+  const ReorgOptions parts{{.ranks = {0}}, {.ranks = {1}}};
+  Turn first(pair[0], "turn", by_rows(), by_columns(), parts);
+  Turn second(pair[1], "turn", by_rows(), by_columns(), parts);
+  Turn sender(a.group, "turn", Side::sending, by_rows());
+  Turn receiver(b.group, "turn", Side::receiving, by_columns());
+  connect(first, second);
+  connect(sender, receiver);
+  const auto run = [&](std::uint64_t transfers) {
+    for (std::uint64_t i = 0; i < transfers; ++i) {
+      Turn& out = i % 2 == 0 ? first : sender;
+      Turn& in = i % 2 == 0 ? second : receiver;
       Numbers buffer = out.get(Side::sending).value();
-      buffer.resize({24, std::uint64_t(40 - i % 3)});
+      buffer.resize({24, 40 - i % 3});
       out.put(std::move(buffer)).value();
-      require(in.get(Side::receiving).value().share().extent(1) == std::uint64_t(40 - i % 3));
+      require(in.get(Side::receiving).value().share().extent(1) == 40 - i % 3);
     }
   };
   run(200);

@@ -212,6 +212,9 @@ TEST_F(Pipelines, RefuseWhatMakesNoSense) {
                 "not on the receiving side");
   require_failure(large.connect(), Status::too_large, "wants 2 buffers of 3.8 MiB");
 
+  Turn far(a.group, "far", Side::receiving, by_rows(), {.address = "tcp://127.0.0.1:1"});
+  require_failure(far.connect(), Status::exhausted, "for what comes from other hosts");
+
   Turn fixed(a.group, "fixed", by_rows(), by_columns(), {.static_only = true});
   fixed.connect().value();
   Numbers buffer = fixed.get(Side::sending).value();

@@ -38,15 +38,16 @@ void move_by_plan(Dice& dice, const Extents& planned, const Spread& from, const 
       const std::size_t budget = dice.one_in(2) ? mib : element * dice.roll(16, 2000);
       if (dice.one_in(2)) piece.plan(detail::ShareAccess::shape(to.share(rank)), budget);
       piece.plan(shape, budget);
-      const Tiling tiling =
-          Tiling::choose(piece.pitch(Piece::Route::direct), streams ? scratch.data() : nullptr);
+      const std::size_t assumed = mib << dice.roll(0, 4);
+      const Tiling tiling = Tiling::choose(piece.pitch(Piece::Route::direct), assumed,
+                                           streams ? scratch.data() : nullptr);
       const bool packed = source != nullptr && dice.one_in(2);
       for (std::uint64_t window = 0; window < piece.windows(); ++window) {
         Bytes chunk(packed ? piece.bytes_in(window) : 0);
         require(piece.bytes_in(window) <= budget);
         if (packed) {
           piece.copy(window, Piece::Route::pack, source, chunk.data(),
-                     Tiling::choose(piece.pitch(Piece::Route::pack), nullptr));
+                     Tiling::choose(piece.pitch(Piece::Route::pack), assumed, nullptr));
         }
         piece.copy(window, packed ? Piece::Route::unpack : Piece::Route::direct,
                    packed ? chunk.data() : source, target.data(), tiling);
@@ -87,7 +88,7 @@ TEST(Plans, TurnCornersOfSeveralTilesWithEveryKernel) {
       SCOPED_TRACE(std::to_string(element) + " " + std::to_string(kind));
       // One dimension is longer than a tile, and the other ends in the middle of a vector.
       Extents extents{1100 / element + 3, 40 / element + 3};
-      if (kind == 2) extents = {260 / element + 2, element < 4 ? 131 : 1100 / element + 3};
+      if (kind == 2) extents = {260 / element + 2, element < 12 ? 275 : 2100 / element + 3};
       const Distribution rows({{extents[0]}, {extents[1], Split::block}});
       const Distribution columns({{extents[0]}, {extents[1]}}, {{1, 0}, kind == 1 ? 64U : 1U});
       for (const bool streams : {false, true}) {

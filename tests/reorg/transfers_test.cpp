@@ -128,7 +128,7 @@ TEST_P(Reorgs, RefuseRanksThatDisagree) {
 }
 
 class ReorgProcesses : public Job {};
-INSTANTIATE_TEST_SUITE_P(Every, ReorgProcesses, testing::Values("local"), Job::label);
+INSTANTIATE_TEST_SUITE_P(Every, ReorgProcesses, testing::Values("local", "hosts"), Job::label);
 
 TEST_P(ReorgProcesses, NameARankThatDiesEvenToThoseThatAreNotItsPeers) {
   run_with_victim(3, 0, [](Group& group) {

@@ -60,28 +60,57 @@ HWY_INLINE void turn(const std::byte* from, std::size_t pitch, hn::Vec<Tag<T> >*
   }
 }
 
-/// The last step in each direction overlaps the one before it, so there is no scalar remainder.
+/// As many rows as `Vectors` have lanes. The last step may overlap the one before it.
+template <class T, std::size_t Vectors>
+HWY_NOINLINE void turn_strip(const std::byte* from, std::size_t from_pitch, std::byte* to,
+                             std::size_t to_pitch, std::size_t columns) {
+  constexpr std::size_t side = 16 / sizeof(T);
+  constexpr std::size_t lanes = vector_size / sizeof(T);
+  const std::byte* const last = from + (columns - side) * sizeof(T);
+  std::byte* const last_to = to + (columns - side) * to_pitch;
+  for (;;) {
+    hn::Vec<Tag<T> > first[side];
+    [[maybe_unused]] hn::Vec<Tag<T> > second[side];
+    turn<T>(from, from_pitch, first);
+    if constexpr (Vectors == 2) turn<T>(from + lanes * from_pitch, from_pitch, second);
+#pragma GCC unroll 16
+    for (std::size_t i = 0; i < side; ++i) {
+      T* const line = reinterpret_cast<T*>(to + i * to_pitch);
+      StoreU(first[i], Tag<T>(), line);
+      if constexpr (Vectors == 2) StoreU(second[i], Tag<T>(), line + lanes);
+    }
+    from += 16;
+    if (HWY_LIKELY(from < last)) {
+      to += side * to_pitch;
+    } else if (from == last + 16) {
+      return;
+    } else {
+      from = last;
+      to = last_to;
+    }
+  }
+}
+
+/// A few rows that are left over go an element at a time. More go with some that have gone already.
 template <class T, std::size_t Vectors>
 void transpose(const std::byte* from, std::size_t from_pitch, std::byte* to, std::size_t to_pitch,
                std::size_t rows, std::size_t columns) {
-  constexpr std::size_t side = 16 / sizeof(T);
   constexpr std::size_t lanes = vector_size / sizeof(T);
-  for (std::size_t next_row = 0; next_row < rows; next_row += Vectors * lanes) {
-    const std::size_t row = HWY_MIN(next_row, rows - Vectors * lanes);
-    for (std::size_t next_column = 0; next_column < columns; next_column += side) {
-      const std::size_t column = HWY_MIN(next_column, columns - side);
-      const std::byte* source = from + row * from_pitch + column * sizeof(T);
-      std::byte* target = to + column * to_pitch + row * sizeof(T);
-      hn::Vec<Tag<T> > first[side];
-      [[maybe_unused]] hn::Vec<Tag<T> > second[side];
-      turn<T>(source, from_pitch, first);
-      if constexpr (Vectors == 2) turn<T>(source + lanes * from_pitch, from_pitch, second);
-#pragma GCC unroll 16
-      for (std::size_t i = 0; i < side; ++i) {
-        T* const line = reinterpret_cast<T*>(target + i * to_pitch);
-        StoreU(first[i], Tag<T>(), line);
-        if constexpr (Vectors == 2) StoreU(second[i], Tag<T>(), line + lanes);
-      }
+  std::size_t row = 0;
+  for (; rows - row >= Vectors * lanes; row += Vectors * lanes) {
+    turn_strip<T, Vectors>(from + row * from_pitch, from_pitch, to + row * sizeof(T), to_pitch,
+                           columns);
+  }
+  for (; rows - row > lanes / 8; row += lanes) {
+    row = HWY_MIN(row, rows - lanes);
+    turn_strip<T, 1>(from + row * from_pitch, from_pitch, to + row * sizeof(T), to_pitch, columns);
+  }
+  for (; row < rows; ++row) {
+    const std::byte* const source = from + row * from_pitch;
+    std::byte* const target = to + row * sizeof(T);
+#pragma GCC unroll 4
+    for (std::size_t column = 0; column < columns; ++column) {
+      std::memcpy(target + column * to_pitch, source + column * sizeof(T), sizeof(T));
     }
   }
 }

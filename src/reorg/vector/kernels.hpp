@@ -16,7 +16,7 @@ struct VectorKernels {
 
   /// For elements of 1, 2, 4 and 8 bytes. All are null where there are no vectors.
   std::array<Transpose, 4> narrow{};
-  /// The same, two vectors at a time, which takes twice least_row.
+  /// The same, two vectors at a time.
   std::array<Transpose, 4> wide{};
   std::size_t least_row = 0;
 
