@@ -36,7 +36,7 @@ void CallCrew::add(int caller, const CallNote& note, Message& call) {
   dispatch();
 }
 
-bool CallCrew::can_start() const noexcept {
+inline bool CallCrew::can_start() const noexcept {
   constexpr std::size_t many = 64;
   if (queue_.empty() || running_ >= width_ || !started_) return false;
   const std::uint16_t depth = queue_.front().call->depth;
@@ -96,14 +96,13 @@ Result<> CallCrew::call_member() noexcept {
 /// Looks for a microsecond or two, while that pays. Unlike a wait with a deadline it reads no
 /// clock, which would cost a tenth of a small call.
 inline bool CallCrew::glance(MeshLock& lock) {
-  constexpr unsigned most_looks = 48;
+  constexpr unsigned most_looks = 96;
   constexpr unsigned patience = 2;
   constexpr unsigned probe_every = 16;
   const unsigned misses = misses_++;
   if (!glances_ || (misses >= patience && misses % probe_every != 0)) return false;
   wanted_ = false;
   for (unsigned looks = 0; looks < most_looks && !wanted_; ++looks) {
-    os::relax();
     mesh_.advance(lock, Deadline::immediate(), wanted_);
   }
   if (!can_start()) return false;
