@@ -67,7 +67,7 @@ bool Mailbox::match_unexpected(Receiving& receive) {
 }
 
 void Mailbox::forget(int from, std::list<Unexpected>::iterator message) {
-  message->part = {};
+  message->part.payload = {};
   spare_.splice(spare_.begin(), lanes_[from].unexpected, message);
   --unexpected_;
 }

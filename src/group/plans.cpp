@@ -118,7 +118,7 @@ std::vector<RollStep> plan_roll_call(const Sites& sites, int rank) {
       steps.push_back({other < seat ? Act::add_lower : Act::add_higher, partner});
     }
   }
-  for (auto one = helped.rbegin(); one != helped.rend(); ++one) steps.push_back({Act::send, *one});
+  for (; !helped.empty(); helped.pop_back()) steps.push_back({Act::send, helped.back()});
   return steps;
 }
 
