@@ -142,8 +142,8 @@ class Bench:
         chosen = {f"OMPI_MCA_{key}": str(value) for key, value in settings.items()
                   if key in ("pml", "btl", "mpi_yield_when_idle")}
         if settings["modex"] == "lazy":
-            chosen |= {"OMPI_MCA_pmix_base_async_modex": "1", "OMPI_MCA_async_mpi_init": "1",
-                       "OMPI_MCA_pmix_base_collect_data": "0"}
+            # With async_mpi_init or pmix_base_async_modex too, MPI_Init fails now and then.
+            chosen["OMPI_MCA_pmix_base_collect_data"] = "0"
         ranks = len(self.lab.members) * settings["each_host"]
         seconds, job = seconds_until(self.lab, [self.lab.mpi], f"running as {ranks} ranks",
                                      per_host=settings["each_host"], **chosen)
