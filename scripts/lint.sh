@@ -39,6 +39,8 @@ lint_tidy() {
 command_lint() {
   (($# == 0)) || misuse "lint takes no arguments"
   need "${lint_packages[@]}"
+  # It gives way to a build or a test that runs beside it.
+  renice -n 19 -p $$ >/dev/null || true
   local check files failed=()
   for check in format shell python types tidy; do
     say "checking: $check"

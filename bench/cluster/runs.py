@@ -142,7 +142,7 @@ class Bench:
         chosen = {f"OMPI_MCA_{key}": str(value) for key, value in settings.items()
                   if key in ("pml", "btl", "mpi_yield_when_idle")}
         if settings["modex"] == "lazy":
-            # With async_mpi_init or pmix_base_async_modex too, MPI_Init fails now and then.
+            # With async_mpi_init and pmix_base_async_modex as well, MPI_Init fails in the lab.
             chosen["OMPI_MCA_pmix_base_collect_data"] = "0"
         ranks = len(self.lab.members) * settings["each_host"]
         seconds, job = seconds_until(self.lab, [self.lab.mpi], f"running as {ranks} ranks",
