@@ -102,8 +102,11 @@ struct Plan {
   std::map<std::string, Setting> options;  ///< Tables are flattened to "source.offset".
   std::vector<PortPlan> inputs;
   std::vector<PortPlan> outputs;
-  /// Other hosts take over when this one is lost, so the device must not outlive its supervisor.
-  bool in_cluster = false;
+  /// Not 0 in a cluster. Other hosts take over when this one is lost, so there the device must not
+  /// outlive its supervisor.
+  Clock::duration host_timeout{};
+
+  bool in_cluster() const noexcept { return host_timeout.count() != 0; }
 };
 
 /// What one `tailrace tap` wants of a port.

@@ -206,7 +206,8 @@ void TcpWires::read(WireId id, Wire& wire) {
     const std::size_t count = wire.rail->read(room.subspan(wire.filled));
     if (count == 0) return;
     wire.quiet_beats = 0;
-    if ((wire.filled += count) < room.size()) continue;
+    wire.filled += count;
+    if (wire.filled < room.size()) continue;
     wire.filled = 0;
     if (!in_body) {
       if (wire.length > wire_message_limit) throw Error("it sent an overlong message");

@@ -47,7 +47,7 @@ void Inputs::start(const Start& order) {
   if (options.sources.empty()) options.sources = {0};
   port.frames = std::make_unique<FrameInput>(ChannelAccess::wrap(port.end), std::move(options),
                                              plan_.may_see_repeats);
-  if (plan_.in_cluster) port.frames->expect_to_inherit();
+  if (plan_.in_cluster()) port.frames->expect_to_inherit();
 }
 
 void Inputs::wake_for(const std::shared_ptr<ReceiveEnd>& end) {

@@ -16,6 +16,7 @@ Neighbours::Neighbours(std::shared_ptr<NodeCore> node, const Plan& plan, const C
     : node_(std::move(node)),
       replica_(plan.replica),
       follows_stalls_(order.follows_stalls),
+      host_timeout_(plan.host_timeout),
       tether_(tether),
       counters_(counters),
       switchboard_(Switchboard::create(node_->host(), order.reach)),
@@ -67,7 +68,8 @@ void Neighbours::listen(const std::shared_ptr<ReceiveEnd>& end, const PortPlan& 
                .follows_stalls = follows_stalls_,
                .filter = channel.filter,
                .switchboard = switchboard_,
-               .call = summon},
+               .call = summon,
+               .silence_excused = 2 * host_timeout_},
               senders);
   inputs_.push_back({input, end});
 }

@@ -39,6 +39,7 @@ class Neighbours {
   const std::shared_ptr<NodeCore> node_;
   const std::uint32_t replica_;
   const bool follows_stalls_;
+  const Clock::duration host_timeout_;
   const std::shared_ptr<Tether> tether_;
   const Counters& counters_;
   const std::shared_ptr<Switchboard> switchboard_;

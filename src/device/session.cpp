@@ -70,7 +70,7 @@ void Session::start(const Start& order) {
     counters_.first_start_ns.set(nanoseconds_since(Clock::time_point{}));
   }
   inputs_.start(order);
-  if (context_.plan.in_cluster && !context_.plan.heap) orders_.exit_if_orphaned();
+  if (context_.plan.in_cluster() && !context_.plan.heap) orders_.exit_if_orphaned();
   started_ = true;
 }
 

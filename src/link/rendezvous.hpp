@@ -79,6 +79,8 @@ struct EndInfo {
   /// none has been silent, or had anything acknowledged, for this long. With 0 it ends each as soon
   /// as it can.
   Clock::duration takeover_patience{};
+  /// A receiver takes a sender whose heartbeats have stopped for held back, for this long.
+  Clock::duration silence_excused{};
 };
 
 /// An end can be found, and is given links, until it leaves.

@@ -95,7 +95,7 @@ detail::Plan make_plan(const Topology& topology, const RunState& state, ReplicaI
   plan.base = topology.base;
   plan.memory = spec.memory;
   plan.heap = site.threads;
-  plan.in_cluster = site.in_cluster();
+  plan.host_timeout = site.host_timeout;
   plan.options = spec.options;
   for (const OptionChange& change : state.devices[id.device].options) {
     if (change.is_for(id.replica)) plan.options[change.key] = change.setting;

@@ -144,11 +144,11 @@ Clock::time_point Supervisor::act() {
 /// Returns whether there was any.
 bool Supervisor::hear_news() {
   const bool any = tree_.has_news();
-  while (std::optional<Tree::News> news = tree_.take_news()) hear(std::move(*news));
+  while (std::optional<Tree::News> news = tree_.take_news()) hear(*news);
   return any;
 }
 
-void Supervisor::hear(Tree::News news) {
+void Supervisor::hear(const Tree::News& news) {
   switch (news.kind) {
     case Tree::News::broadcast: return obey(unpack<Decree>(news.payload));
     case Tree::News::letter: return desk_.answer(unpack<Reply>(news.payload));
@@ -159,7 +159,7 @@ void Supervisor::hear(Tree::News news) {
       stranded_ = true;
       return;
     default:
-      if (director_) director_->hear(std::move(news));
+      if (director_) director_->hear(news);
   }
 }
 

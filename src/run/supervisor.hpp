@@ -37,7 +37,7 @@ class Supervisor {
   void wait(Clock::time_point until);
   Clock::time_point act();
   bool hear_news();
-  void hear(detail::Tree::News news);
+  void hear(const detail::Tree::News& news);
   void obey(const Decree& decree);
   void interrupt();
   void join_multicast();

@@ -1,7 +1,11 @@
-"""Runs that are formed with --join. Each function whose name has no leading underscore is a test."""
+"""Runs that are formed with --join.
+
+Each function whose name has no leading underscore is a test.
+"""
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import cluster
@@ -67,7 +71,8 @@ def a_host_with_another_key_topology_or_rank_is_refused_and_the_run_waits(lab):
 def an_address_that_every_host_has_is_passed_over(lab):
     hosts = lab.hosts(3)
     for host in hosts:
-        host.run("ip -batch -", "link add docker0 up type bridge\naddress add 172.17.0.1/16 dev docker0")
+        host.run("ip -batch -",
+                 "link add docker0 up type bridge\naddress add 172.17.0.1/16 dev docker0")
     lab.name_hosts("172.17.0.1 host1\n10.0.0.1 host1\n")
     building("replicas = 3; frames = 20", "replicas = 3")
     assert [job.wait() for job in _join(lab, hosts, "--fan-out=1")] == [0, 0, 0]
@@ -98,6 +103,20 @@ def the_tree_heals_round_a_supervisor_that_is_killed(lab):
     assert [host["lost"] for host in console.last["hosts"]] == [False, True, False, False]
     assert not Path(f"/proc/{builder}").exists()
     console.flow("store", 200)
+    _end(console, jobs)
+    expect_each_frame_once(lab)
+
+
+def a_cut_that_is_mended_in_time_leaves_no_frame_incomplete(lab):
+    hosts = lab.hosts(2)
+    building(f"replicas = 2; {_ENDLESS}", "replicas = 2")
+    jobs = _join(lab, hosts, "--host-timeout=60s")
+    console = Console(lab, hosts[0])
+    console.flow("store")
+    hosts[1].cut_off()
+    time.sleep(1.5)  # Twice a builder's timeout.
+    hosts[1].mend()
+    console.flow("store", 1000)
     _end(console, jobs)
     expect_each_frame_once(lab)
 

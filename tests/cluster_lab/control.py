@@ -39,8 +39,8 @@ def _connections(entry):
     process = Path("/proc", str(entry["pid"]))
     rows = [line.split() for name in ("unix", "tcp")
             for line in (process / "net" / name).read_text().splitlines()[1:]]
-    connected = {row[6] for row in rows if row[5] == "03"} | {row[9] for row in rows
-                                                             if row[3] == "01"}
+    connected = {row[6] for row in rows if row[5] == "03"}
+    connected |= {row[9] for row in rows if row[3] == "01"}
     try:
         return sum(os.readlink(link)[8:-1] in connected for link in (process / "fd").iterdir())
     except FileNotFoundError:

@@ -58,7 +58,7 @@ def payloads(lab, sources):
 
 
 def expect_each_frame_once(lab, count=None):
-    """Without a count, the run was drained, and its sources may have stopped at different frames."""
+    """Without a count, the run was drained, and its sources may have stopped apart."""
     frames = recorded(lab)
     assert [frame["frame"] for frame in frames] == list(range(count or len(frames)))
     while not count and not frames[-1]["complete"]:

@@ -72,7 +72,7 @@ def multicast_carries_control_at_five_percent_loss(lab):
 def the_frames_of_a_builder_host_that_is_cut_off_go_to_the_others(lab):
     hosts = lab.hosts(4)
     building("replicas = 2; hosts = [0, 1]; frames = 4000; size = 2048; rate = 400",
-             "replicas = 3; hosts = [1, 2, 3]; timeout = '20s'", SURE, "window = '256KiB'")
+             "replicas = 3; hosts = [1, 2, 3]", SURE, "window = '256KiB'")
 
     def launch():
         job = lab.launch(words(lab, "--host-timeout=3s"))

@@ -133,6 +133,8 @@ bool Inbound::unreported() const noexcept {
 
 Clock::duration Inbound::tend(bool beat) {
   if (beat) clear_the_way();
+  // An idle forwarder has to pass that on.
+  if (beat && terms.follows_stalls && is_cut_off()) wake_owner();
   Clock::duration wanted = terms.heartbeat;
   retry_after_ = starved() ? std::clamp<Clock::duration>(2 * retry_after_, report_interval / 4,
                                                          16 * report_interval)
@@ -193,9 +195,18 @@ Stall Inbound::stall() noexcept {
   const Call call(*this);
   const bool crossing =
       (!partial_.empty() || peers_.messages > arrived_) && !starved() && any_rail_speaks();
-  if (in_doubt()) return {peers_.stall_epoch | 1U, 0, false};
+  if (in_doubt() || is_cut_off()) return {peers_.stall_epoch | 1U, 0, false};
   if (crossing) return {peers_.stall_epoch | 1U, last_frame_, false};
   return {peers_.stall_epoch, peers_.stall_frame, false};
+}
+
+/// Whether a heartbeat is overdue, as far as the looks at it can tell.
+bool Inbound::is_cut_off() noexcept {
+  if (terms.silence_excused.count() == 0) return false;
+  const Clock::time_point now = Clock::now();
+  if (std::exchange(heard_, peers_.serial + arrived_) != peers_.serial + arrived_) heard_at_ = now;
+  return now - heard_at_ > terms.heartbeat * 6 / 5 && now - heard_at_ < terms.silence_excused &&
+         !starved();
 }
 
 bool Inbound::starved() const noexcept {

@@ -57,6 +57,7 @@ class Inbound final : public Session {
   void report();
   bool unreported() const noexcept;
   bool starved() const noexcept;
+  bool is_cut_off() noexcept;
 
   Parcel* parcel_for(std::uint64_t number, std::uint64_t body_size);
   bool direct_chunk(Track& track);
@@ -105,6 +106,8 @@ class Inbound final : public Session {
   std::uint64_t body_bytes_ = 0;
   Standing reported_;
   Clock::duration retry_after_{};
+  std::uint64_t heard_ = 0;  ///< Changes whenever anything comes.
+  Clock::time_point heard_at_ = Clock::now();
   std::uint64_t stuck_at_ = 0;
   unsigned beats_stuck_ = 0;
 

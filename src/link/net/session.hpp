@@ -25,6 +25,7 @@ struct SessionTerms {
   std::string peer;  ///< Its node's name.
   Clock::duration heartbeat{};
   Clock::duration give_up_after{};
+  Clock::duration silence_excused{};  ///< As in EndInfo.
   std::size_t window = 0;
   bool at_least_once = false;
   bool follows_stalls = false;           ///< The receiver is to be woken for them.

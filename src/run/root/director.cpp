@@ -50,7 +50,7 @@ Director::Director(const Topology& topology, const RunOptions& options, const Me
   }
 }
 
-void Director::hear(detail::Tree::News news) {
+void Director::hear(const detail::Tree::News& news) {
   if (news.kind == detail::Tree::News::lost) return lose(news.from);
   if (news.kind == detail::Tree::News::report) return hear(news.from, unpack<Report>(news.payload));
   try {

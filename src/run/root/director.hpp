@@ -18,7 +18,7 @@ class Director {
            detail::Tree& tree, Console& console, std::function<std::vector<Tally>()> own_tallies);
 
   /// A report, a knock or the loss of a host.
-  void hear(detail::Tree::News news);
+  void hear(const detail::Tree::News& news);
   /// Does all that is due, and returns when more will be.
   Clock::time_point tick();
 
