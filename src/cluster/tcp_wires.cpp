@@ -97,15 +97,7 @@ WireId TcpWires::dial(const Contact& contact) {
   const std::lock_guard lock(mutex_);
   Wire& wire = wires_[++last_wire_];
   wire.manners = manners_towards(contact.token);
-  for (const std::string& place : contact.places) {
-    try {
-      wire.talks.push_back(std::make_unique<net::Talk>(os::tcp_rails()->dial(place), true,
-                                                       *wire.manners, surroundings_.task));
-      wire.talks.back()->say(net::Beat{});
-    } catch (const Error& error) {
-      wire.failure.text = error.what();
-    }
-  }
+  wire.untried.assign(contact.places.begin(), contact.places.end());
   surroundings_.task->schedule();
   return last_wire_;
 }
@@ -175,6 +167,25 @@ bool TcpWires::tend(WireId id, Wire& wire, bool beat) {
   return !beat || ++wire.quiet_beats <= most_quiet_beats_;
 }
 
+/// Each place has a head start over the next, so that all hosts come to use the same network.
+void TcpWires::call_next_place(Wire& wire) const {
+  constexpr std::chrono::seconds head_start{1};
+  const Clock::time_point now = Clock::now();
+  for (; !wire.untried.empty() && (wire.talks.empty() || now >= wire.next_call);
+       wire.untried.pop_front()) {
+    try {
+      wire.talks.push_back(std::make_unique<net::Talk>(os::tcp_rails()->dial(wire.untried.front()),
+                                                       true, *wire.manners, surroundings_.task));
+      wire.talks.back()->say(net::Beat{});
+      wire.next_call = now + head_start;
+      surroundings_.task->schedule();
+    } catch (const Error& error) {
+      if (wire.failure.kind != Event::mismatch) wire.failure.text = error.what();
+    }
+  }
+  if (!wire.untried.empty()) surroundings_.task->schedule(wire.next_call - now);
+}
+
 /// Returns false if every call has failed.
 bool TcpWires::shake_hands(Wire& wire) const {
   for (auto talk = wire.talks.begin(); talk != wire.talks.end();) {
@@ -195,6 +206,7 @@ bool TcpWires::shake_hands(Wire& wire) const {
     }
     talk = wire.talks.erase(talk);
   }
+  call_next_place(wire);
   return !wire.talks.empty();
 }
 

@@ -55,6 +55,8 @@ class TcpWires final : public Wires {
   struct Wire {
     std::shared_ptr<const net::Manners> manners{};  ///< Its talks refer to them.
     std::list<std::unique_ptr<net::Talk>> talks{};  ///< Until one has become the rail.
+    std::deque<std::string> untried{};
+    Clock::time_point next_call{};
     bool answers = false;
     Event failure{.kind = Event::failed, .text = "there was no answer"};
     std::deque<Bytes> outgoing{};
@@ -71,6 +73,7 @@ class TcpWires final : public Wires {
   std::string address_on(WireId wire, bool near);
   void service();
   bool tend(WireId id, Wire& wire, bool beat);
+  void call_next_place(Wire& wire) const;
   bool shake_hands(Wire& wire) const;
   void read(WireId id, Wire& wire);
   static void write(Wire& wire);

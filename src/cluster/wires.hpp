@@ -25,7 +25,7 @@ class Wires {
 
   virtual ~Wires() = default;
 
-  /// Messages may be sent at once. They wait for whichever place is the first to answer.
+  /// Messages may be sent at once. They wait while the places are tried in order.
   virtual WireId dial(const Contact& contact) = 0;
   /// Does nothing if the wire has failed.
   virtual void send(WireId wire, Bytes message) = 0;

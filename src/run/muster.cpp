@@ -34,6 +34,20 @@ std::string everywhere() {
   return std::ranges::any_of(os::own_addresses(), six) ? "[::]:0" : "0.0.0.0:0";
 }
 
+/// Those of the host's own name come first, since that is the network which its owner means.
+std::vector<std::string> advertised_addresses() {
+  std::vector<std::string> own = os::own_addresses();
+  if (own.size() < 2) return own;
+  try {
+    const std::vector<RailPlace> named = os::resolve_place(os::host_name() + ":1");
+    std::stable_partition(own.begin(), own.end(), [&](const std::string& address) {
+      return std::ranges::count(named, address + ":1", &RailPlace::text) != 0;
+    });
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a host need not know its own name
+  }
+  return own;
+}
+
 class Muster {
  public:
   Muster(const RunOptions& options, const Topology* topology, const std::string& fault)
@@ -136,7 +150,7 @@ class Muster {
       it_.own.port = it_.wires->listen(everywhere());
       invitation = {
           it_.key, network_, it_.own.port,
-          options_.interfaces.empty() ? os::own_addresses() : addresses_of(options_.interfaces)};
+          options_.interfaces.empty() ? advertised_addresses() : addresses_of(options_.interfaces)};
     }
     launcher.put(invitation_key, detail::fields::pack(invitation));
     launcher.fence();
