@@ -18,12 +18,12 @@ include(cmake/Precompiled.cmake)
 
 # Each folder may include only those before it.
 tailrace_check_layers(
-  os memory message progress link cluster channel data request group call reorg device
+  os memory message progress link cluster channel data request group call reorg workers device
   formats stock run)
 
 tailrace_sources(library_sources
   src/os src/memory src/message src/progress src/link src/cluster src/channel src/data
-  src/request src/group src/call src/reorg src/device)
+  src/request src/group src/call src/reorg src/workers src/device)
 add_library(tailrace STATIC ${library_sources})
 add_library(Tailrace::tailrace ALIAS tailrace)
 target_include_directories(tailrace PUBLIC include PRIVATE src)

@@ -32,6 +32,7 @@ set(public_request request)
 set(public_group group group_data)
 set(public_call call detail/invocation detail/marshal)
 set(public_reorg distribution reorg)
+set(public_workers workers detail/assignment)
 set(public_device device frame_builder options tailrace)
 
 set(allowed "")

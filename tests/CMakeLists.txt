@@ -40,7 +40,7 @@ function(tailrace_test folder)
 endfunction()
 
 foreach(folder memory message progress link cluster channel device formats stock run crash typed
-               regions routing persistent network async group request call reorg)
+               regions routing persistent network async group request call reorg workers)
   tailrace_sources(sources ${folder})
   if(sources AND NOT folder IN_LIST left_out_folders)
     tailrace_test(${folder})

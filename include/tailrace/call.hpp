@@ -17,6 +17,10 @@
 
 namespace tailrace {
 
+namespace detail {
+struct CallAccess;
+}  // namespace detail
+
 template <class Signature>
 class Remote;
 
@@ -44,6 +48,7 @@ class Remote<T(Parameter...)> {
 
  private:
   friend class Calls;
+  friend struct detail::CallAccess;
 
   detail::FunctionId id_;
 };
@@ -117,6 +122,8 @@ class Calls {
   Result<> finish(Deadline deadline = Deadline::never());
 
  private:
+  friend struct detail::CallAccess;
+
   void add(const detail::FunctionId& id, std::unique_ptr<detail::Handler> handler);
   detail::NodeCore& node_for(int rank) const;
   std::shared_ptr<detail::Awaited> send(int rank, const detail::FunctionId& id,

@@ -17,6 +17,8 @@
 
 namespace tailrace {
 
+class Group;
+
 namespace detail {
 class DeviceContext;
 }  // namespace detail
@@ -130,6 +132,10 @@ class Device {
   /// The device's own node, from on_connect() on: its pool, for typed and growing payloads, and its
   /// domain, for further channels. Do not close it.
   Node& node();
+  /// The replicas that the run started with, ranked by replica(), from on_connect() on. It is
+  /// opened at first use, and needs <tailrace/group.hpp>. A rank ends with its process, so this
+  /// throws Error in a replica that has been restarted, or added by `tailrace ctl scale`.
+  Group& group();
   /// Has the device's loop call `handler` for each message of a channel that the topology does not
   /// know. It does not keep the device running: when the ports and produce() have ended, what is
   /// queued is handled and it is closed. A sender's death is a warning.

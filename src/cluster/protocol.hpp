@@ -34,7 +34,7 @@
 namespace tailrace::detail {
 
 /// A supervisor and a device program must agree on this. It covers Counters too.
-inline constexpr std::uint32_t line_version = 3;
+inline constexpr std::uint32_t line_version = 4;
 
 /// An option's value as text: "true", "12", "0.5" or a string's own characters.
 struct Setting {
@@ -130,6 +130,9 @@ struct Configure {
 struct Connect {
   Reach reach{};
   bool follows_stalls = false;  ///< It builds or orders frames, or feeds a device that does.
+  /// The ranks of the hosts of the replicas that its device started with.
+  std::vector<std::uint32_t> fellow_hosts{};
+  bool first_life = true;
 };
 struct Start {
   /// What the nearest announcing devices upstream of the port "in" announced, in rising order.
@@ -210,9 +213,14 @@ struct Summoned {
   std::string name;
 };
 
+/// Goes either way, and holds one of workers/notes.hpp.
+struct PackedNote {
+  std::string bytes;
+};
+
 using Order = std::variant<Configure, Connect, Start, Drain, PeerGone, SetAside, AskUsage, SetTaps,
                            Pause, SetOption, Resize, Retire, HoldFrames, ShareFrames, OpenDoor,
-                           Found, Away, Summoned>;
+                           Found, Away, Summoned, PackedNote>;
 
 // Answers.
 
@@ -275,6 +283,6 @@ struct Summon {
 };
 
 using Answer = std::variant<Configured, Connected, Running, Finished, Failed, Usage, Warning,
-                            Obeyed, HeldUp, DoorOpened, Lookup, Summon>;
+                            Obeyed, HeldUp, DoorOpened, Lookup, Summon, PackedNote>;
 
 }  // namespace tailrace::detail

@@ -132,6 +132,8 @@ void Device::announce(std::vector<std::uint32_t> sources) {
 
 Node& Device::node() { return context_->session("node()").node(); }
 
+Group& Device::group() { return context_->session("group()").fellowship().group(); }
+
 Input Device::open_input(Receiver receiver, std::function<void(Message)> handler) {
   detail::OpenedInputs& inputs = context_->session("open_input()").opened_inputs();
   return {context_, inputs.open(std::move(receiver), std::move(handler))};

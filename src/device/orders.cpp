@@ -5,6 +5,7 @@
 #include "channel/end.hpp"
 #include "device/neighbours.hpp"
 #include "device/taps.hpp"
+#include "workers/liaison.hpp"
 
 namespace tailrace::detail {
 
@@ -13,6 +14,7 @@ StandingOrders::StandingOrders(const std::shared_ptr<Engine>& engine, os::Fd lin
   tether_ = Tether::start(engine, std::move(line),
                           {[this](const Order& order) { obey(order); },
                            [this] { lose_supervisor(); }, [this] { check_progress(); }});
+  liaison_ = std::make_shared<Liaison>(tether_);
 }
 
 void StandingOrders::apply_to(const std::shared_ptr<NodeCore>& node, Neighbours& neighbours,
@@ -76,6 +78,8 @@ void StandingOrders::obey(const Order& order) {
   } else if (const auto* set = std::get_if<SetTaps>(&order)) {
     wanted_taps_ = set->taps;
     tell_taps();
+  } else if (const auto* packed = std::get_if<PackedNote>(&order)) {
+    liaison_->hear(*packed);
   } else if (std::holds_alternative<AskUsage>(order)) {
     const auto node = node_.lock();
     const NodeStats stats = node ? node->stats() : NodeStats{};
@@ -88,11 +92,15 @@ void StandingOrders::obey(const Order& order) {
 
 void StandingOrders::lose_supervisor() {
   // Its frames are about to go to others, and it would pass on its parts of them as incomplete.
-  if (fenced_) std::_Exit(1);
+  if (fenced_) {
+    liaison_->clear_up();
+    std::_Exit(1);
+  }
   obey(SetTaps{});
   obey(Drain{});
   const std::lock_guard lock(mutex_);
   orphaned_ = true;
+  liaison_->hang_up();
   progress_seen_ = Clock::now();
   tell_ports();
 }

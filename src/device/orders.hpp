@@ -13,6 +13,7 @@
 
 namespace tailrace::detail {
 
+class Liaison;
 class Neighbours;
 class Taps;
 
@@ -25,6 +26,7 @@ class StandingOrders {
 
   Tether& tether() const noexcept { return *tether_; }
   const std::shared_ptr<Tether>& shared_tether() const noexcept { return tether_; }
+  const std::shared_ptr<Liaison>& liaison() const noexcept { return liaison_; }
 
   /// The node's ports are all open: they are told of earlier orders, and of later ones until
   /// withdraw().
@@ -76,6 +78,7 @@ class StandingOrders {
   std::uint64_t progress_ = 0;
   Clock::time_point progress_seen_{};
   std::shared_ptr<Tether> tether_;
+  std::shared_ptr<Liaison> liaison_;
 };
 
 }  // namespace tailrace::detail

@@ -13,6 +13,14 @@ namespace {
 /// The supervisor went, or ended the run, before any data flowed.
 struct Dismissed {};
 
+/// A device that throws is a rank that has died, not one that has left.
+struct Unwinding {
+  std::optional<Session>& session;
+  ~Unwinding() {
+    if (session && std::uncaught_exceptions() != 0) session->fellowship().leave();
+  }
+};
+
 /// One life of one replica. Members go in the reverse of this order, the device before its node.
 class Life {
  public:
@@ -21,6 +29,7 @@ class Life {
   int live(const DeviceType& type) {
     int status = 0;
     try {
+      const Unwinding unwinding{session_};
       configure(type);
       connect();
       run();

@@ -28,6 +28,7 @@ Session::Session(DeviceContext& context, const Connect& order, StandingOrders& o
       resume_frame_(counters.resume_frame.get()),
       resume_point_(std::make_shared<ResumePoint>(counters)),
       node_(std::make_shared<NodeCore>(node_options(context.plan), engine, Holding::on_demand)),
+      fellowship_(node_, context.plan, order, orders.liaison()),
       neighbours_(node_, context.plan, order, orders.shared_tether(), counters),
       inputs_(node_, neighbours_, orders, context.plan, context.declared, counters),
       outputs_(context.declared.outputs.size()),
@@ -59,6 +60,7 @@ Session::Session(DeviceContext& context, const Connect& order, StandingOrders& o
 }
 
 Session::~Session() {
+  fellowship_.leave();
   orders_.withdraw();
   abort();
   node_->stalls().set_upstream({});

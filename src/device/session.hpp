@@ -4,6 +4,7 @@
 // alone.
 
 #include "channel/send_end.hpp"
+#include "device/fellowship.hpp"
 #include "device/hold_ups.hpp"
 #include "device/inputs.hpp"
 #include "device/opened_inputs.hpp"
@@ -43,6 +44,7 @@ class Session {
   bool wait_until(Deadline time);
   void warn(const std::string& text) { orders_.tether().send(Warning{text}); }
   Node& node() noexcept { return handle_; }
+  Fellowship& fellowship() noexcept { return fellowship_; }
   bool started() const noexcept { return started_; }
   std::uint64_t resume_frame() const noexcept { return resume_frame_; }
   Counters& counters() const noexcept { return counters_; }
@@ -80,6 +82,7 @@ class Session {
   const std::shared_ptr<ResumePoint> resume_point_;
   const std::shared_ptr<NodeCore> node_;
   Node handle_ = ChannelAccess::wrap(node_);
+  Fellowship fellowship_;
   Neighbours neighbours_;
   Inputs inputs_;
   std::vector<Outlet> outputs_;

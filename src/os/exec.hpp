@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-/// For the program only.
+/// All but find_program() are for the program only.
 namespace tailrace::os {
 
 /// Where a shell would find the program; "" if nowhere.

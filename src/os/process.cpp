@@ -51,6 +51,7 @@ bool Exit::own_fault() const noexcept {
 }
 
 std::string Exit::describe() const {
+  if (unknown) return "has ended";
   if (signal == 0) return fmt::format("exited with status {}", status);
   const char* name = ::sigabbrev_np(signal);
   return name == nullptr ? fmt::format("was killed by signal {}", signal)
@@ -110,14 +111,17 @@ void Process::kill() const noexcept {
   ::kill(id_, SIGKILL);  // It may have left its group.
 }
 
-std::optional<Exit> Process::poll_exit() noexcept {
+std::optional<Exit> Process::poll_exit(bool with_group) noexcept {
   if (exit_) return exit_;
   siginfo_t info{};
   // Until the child is reaped, the id of its group cannot be reused.
-  if (::waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid == 0) return {};
+  if (::waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) {
+    return exit_ = Exit{.unknown = true};
+  }
+  if (info.si_pid == 0) return {};
   const Exit exit =
       info.si_code == CLD_EXITED ? Exit{.status = info.si_status} : Exit{.signal = info.si_status};
-  if (!exit.clean()) kill();
+  if (!exit.clean() || with_group) kill();
   ::waitpid(id_, nullptr, 0);
   return exit_ = exit;
 }

@@ -12,9 +12,10 @@ namespace tailrace::os {
 /// How a process ended.
 struct Exit {
   int status = 0;
-  int signal = 0;  ///< Non-zero if a signal ended it.
+  int signal = 0;        ///< Non-zero if a signal ended it.
+  bool unknown = false;  ///< The application reaps its children itself, or ignores SIGCHLD.
 
-  bool clean() const noexcept { return status == 0 && signal == 0; }
+  bool clean() const noexcept { return status == 0 && signal == 0 && !unknown; }
   /// Whether it failed by its own doing, rather than being killed from outside.
   bool own_fault() const noexcept;
   /// As in "was killed by SIGSEGV" or "exited with status 3".
@@ -44,8 +45,8 @@ class Process {
   /// Sends SIGKILL to its group.
   void kill() const noexcept;
   /// Never waits. The rest of a failed child's group is killed: the child may have been a script
-  /// around the real program.
-  std::optional<Exit> poll_exit() noexcept;
+  /// around the real program. `with_group` asks for that however it ended.
+  std::optional<Exit> poll_exit(bool with_group = false) noexcept;
 
  private:
   int id_ = 0;

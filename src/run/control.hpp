@@ -96,7 +96,7 @@ struct Finish {
 };
 
 using Decree = std::variant<Proceed, Departures, WindUp, PauseRun, TryOption, KeepOption, PutAside,
-                            Grow, Hold, Reshare, Survey, Publish, Finish>;
+                            Grow, Hold, Reshare, Survey, Publish, Finish, detail::PackedNote>;
 
 void apply(const Decree& decree, RunState& state);
 /// Whether the decree's errand is for that replica.
@@ -183,7 +183,8 @@ struct Offered {
   std::string edition;
 };
 
-using Report = std::variant<Said, Crashed, Ended, Tallies, Printed, Interrupted, Asked, Offered>;
+using Report = std::variant<Said, Crashed, Ended, Tallies, Printed, Interrupted, Asked, Offered,
+                            detail::PackedNote>;
 
 // Joining.
 

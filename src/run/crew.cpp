@@ -83,7 +83,7 @@ Clock::time_point Crew::tick() {
   int launches_left = launches_a_turn;
   for (std::size_t index = 0; index < replicas_.size(); ++index)
     next = std::min(next, advance(index, launches_left));
-  next = std::min(next, finish_errands());
+  next = std::min({next, finish_errands(), spawner_.tick()});
   return !readable_.empty() || (!printing_.empty() && may_print()) ? Clock::now() : next;
 }
 
@@ -107,7 +107,10 @@ Clock::time_point Crew::advance(std::size_t index, int& launches_left) {
     replica.kill(late);
   }
   if (replica.stage() == Stage::configured && state_.configured()) {
-    replica.connect({site_.reach_in(state_), brief.follows_stalls});
+    std::vector<Rank> fellows = state_.devices[replica.id().device].hosts;
+    fellows.resize(replica.spec().replicas);
+    replica.connect(
+        {site_.reach_in(state_), brief.follows_stalls, fellows, replica.restarts() == 0});
   }
   if (replica.stage() == Stage::connected && state_.started()) replica.start(brief.start);
   return replica.due();
@@ -165,7 +168,9 @@ bool Crew::pass_on_printout(Replica& replica, bool all) {
 
 void Crew::hear(Replica& replica, const detail::Answer& answer) {
   if (directory_.hear(replica.name(), answer, Clock::now())) return;
-  if (const auto* const obeyed = std::get_if<detail::Obeyed>(&answer)) {
+  if (const auto* const packed = std::get_if<detail::PackedNote>(&answer)) {
+    spawner_.hear(replica, *packed);
+  } else if (const auto* const obeyed = std::get_if<detail::Obeyed>(&answer)) {
     const auto errand = errands_.find(obeyed->errand);
     if (errand == errands_.end()) return;
     errand->second.owing.erase(&replica);
@@ -191,6 +196,7 @@ void Crew::reap() {
       if (listen_to(replica) && !printing) break;
     }
     directory_.note_down(replica.name());
+    spawner_.note_down(replica);
     for (auto& [number, errand] : errands_) errand.owing.erase(&replica);
     judge(replica, replica.bury(*exit));
   }

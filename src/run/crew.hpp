@@ -9,6 +9,7 @@
 #include "cluster/directory.hpp"
 #include "run/plan.hpp"
 #include "run/replica.hpp"
+#include "run/spawner.hpp"
 
 namespace tailrace::runner {
 
@@ -21,6 +22,7 @@ class Crew {
 
   Replicas& replicas() noexcept { return replicas_; }
   detail::ProcessDirectory& directory() noexcept { return directory_; }
+  const Spawner& spawner() const noexcept { return spawner_; }
 
   /// In crew_orders.cpp.
   void obey(const Decree& decree);
@@ -72,6 +74,7 @@ class Crew {
   Replicas replicas_;
   std::map<std::string, Replica*> by_name_;
   detail::ProcessDirectory directory_;
+  Spawner spawner_{topology_, state_, site_, tree_, replicas_};
   std::set<std::size_t> readable_;  ///< Replicas whose lines may have something to read or send.
   std::set<std::size_t> printing_;  ///< Likewise for their printouts.
   std::map<std::uint64_t, Errand> errands_;

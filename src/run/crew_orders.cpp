@@ -50,6 +50,8 @@ void Crew::obey(const Decree& decree) {
     reshare(*shares);
   } else if (const auto* const survey = std::get_if<Survey>(&decree)) {
     begin_errand(decree, survey->errand, detail::AskUsage{});
+  } else if (const auto* const packed = std::get_if<detail::PackedNote>(&decree)) {
+    spawner_.obey(*packed);
   }
 }
 

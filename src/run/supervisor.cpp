@@ -52,6 +52,7 @@ Supervisor::Supervisor(const Topology& topology, const RunOptions& options, Memb
             tap_tag) {
   events_.watch(signals_.descriptor(), signal_tag);
   events_.watch(member_.wires->bell().descriptor(), tree_tag);
+  events_.watch(crew_.spawner().descriptor(), tree_tag);
   if (thread_ended_) events_.watch(thread_ended_->descriptor(), thread_tag);
   member_.wires->set_silence(charter_.host_timeout / 2);
   if (member_.in_cluster && member_.welcome.keeps_persistent) {

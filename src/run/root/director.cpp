@@ -78,6 +78,8 @@ void Director::hear(Rank from, Report report) {
                        : shutdown_.wind_down("draining; a second Ctrl-C stops at once");
   } else if (const auto* const asked = std::get_if<Asked>(&report)) {
     requests_.hear(from, *asked);
+  } else if (const auto* const packed = std::get_if<detail::PackedNote>(&report)) {
+    broker_.hear(from, *packed);
   } else {
     editions_.hear(std::get<Offered>(std::move(report)));
   }
@@ -112,6 +114,7 @@ void Director::hear(const Record& replica, const detail::Answer& answer) {
 void Director::hear(const Crashed& crashed) {
   const Record& replica = census_[crashed.id];
   census_.advance(crashed.id, Stage::waiting);
+  broker_.note_end(crashed.id, Stage::waiting);
   say(replica, crashed.text);
   for (const detail::MessageId& message : crashed.suspect) {
     if (!poisons_.count_try(replica.device(), message, replica.spec->max_tries)) continue;
@@ -125,6 +128,7 @@ void Director::hear(const Ended& ended) {
   const RunState& state = herald_.state();
   const bool harmless = scaler_.on_trial(id) && ended.stage == Stage::failed;
   census_.note(ended.tally);
+  broker_.note_end(id, ended.stage);
   if (!census_.advance(id, harmless ? Stage::stopped : ended.stage) || state.dismissing()) return;
   if (!ended.text.empty()) say(census_[id], ended.text);
   if (harmless) scaler_.note_failure(id.device, ended.text);

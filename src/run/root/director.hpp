@@ -1,6 +1,7 @@
 #pragma once
 
 #include "run/restart.hpp"
+#include "run/root/broker.hpp"
 #include "run/root/editions.hpp"
 #include "run/root/outcome.hpp"
 #include "run/root/progress_line.hpp"
@@ -58,6 +59,7 @@ class Director {
   Requests requests_;
   Editions editions_;
   ProgressLine progress_line_;
+  Broker broker_{census_, herald_, console_, root_.in_cluster};
   PoisonLedger poisons_;
   Departures departures_;  ///< Not yet decreed.
   bool gave_up_on_hosts_ = false;

@@ -57,6 +57,7 @@ Clock::time_point Director::watch_muster() {
 
 void Director::lose(Rank host) {
   census_.hosts.at(host).lost = true;
+  broker_.lose(host);
   std::string names;
   std::set<std::uint32_t> devices;
   for (const auto& [id, record] : census_.records()) {
