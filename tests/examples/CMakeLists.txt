@@ -14,6 +14,10 @@ foreach(output IN LISTS outputs)
   endforeach()
 endforeach()
 
+add_test(NAME Examples.FarmSurvivesAKilledWorker
+  COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/prints.sh" "${CMAKE_CURRENT_SOURCE_DIR}/farm.out"
+          $<TARGET_FILE:example_farm>)
+
 add_test(NAME Examples.RangeDopplerMatchesNumPy
   COMMAND /usr/bin/python3 -B "${CMAKE_CURRENT_SOURCE_DIR}/range_doppler.py"
           $<TARGET_FILE:range-doppler> "${PROJECT_SOURCE_DIR}/../shared/data/radar")
