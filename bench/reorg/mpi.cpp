@@ -68,7 +68,7 @@ class Fftw : public Arrays<T> {
     fftwf_import_wisdom_from_filename(wisdom.c_str());
     plan_ = fftwf_mpi_plan_many_transpose(
         static_cast<std::ptrdiff_t>(matrix.rows), static_cast<std::ptrdiff_t>(matrix.columns),
-        sizeof(T) / sizeof(float), FFTW_MPI_DEFAULT_BLOCK, FFTW_MPI_DEFAULT_BLOCK,
+        floats_in<T>, FFTW_MPI_DEFAULT_BLOCK, FFTW_MPI_DEFAULT_BLOCK,
         reinterpret_cast<float*>(this->in_.get()), reinterpret_cast<float*>(this->out_.get()),
         MPI_COMM_WORLD, FFTW_MEASURE | FFTW_DESTROY_INPUT);
     require(plan_ != nullptr, "FFTW made no plan");

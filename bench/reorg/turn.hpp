@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #include "common/job.hpp"
 
@@ -24,10 +25,13 @@ struct Matrix {
   std::size_t rank;
 };
 
+template <class T>
+inline constexpr std::size_t floats_in = std::is_same_v<T, float> ? 1 : 2;
+
 /// An element is made of floats, each of which is a whole number that a float holds exactly.
 template <class T>
 T element_at(std::size_t row, std::size_t column, std::uint64_t turn) {
-  float parts[sizeof(T) / sizeof(float)];
+  float parts[floats_in<T>];
   std::uint64_t mixed = (row << 40U | column << 20U) + turn;
   for (float& part : parts) part = static_cast<float>((mixed *= 0x9e3779b97f4a7c15U) >> 40U);
   T element;

@@ -59,8 +59,8 @@ inline std::string private_domain() {
 
 inline int number(const std::string& option, std::string_view text, int most) {
   int value = 0;
-  const char* const end = text.data() + text.size();
-  if (std::from_chars(text.data(), end, value).ptr == end && value >= 1 && value <= most)
+  if (std::from_chars(text.begin(), text.end(), value).ptr == text.end() && value >= 1 &&
+      value <= most)
     return value;
   throw InputError(option + ": '" + std::string(text) + "' is not a number from 1 to " +
                    std::to_string(most));

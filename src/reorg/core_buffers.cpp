@@ -87,12 +87,12 @@ void Core::check_sendable(const Checkout& checkout) const {
   const Slot& slot = *checkout.slot_;
   const Half& own = half(Side::sending);
   const Core& holder = *slot.holder;
+  const bool of_set = own.stock->has(slot);
+  if (of_set && &holder == this) return;
   const char* why = nullptr;
-  if (!own.stock->has(slot)) {
+  if (!of_set) {
     why = &holder == this ? "it is from before the reorg was last disconnected"
                           : "it is not of this reorg's sending buffer set";
-  } else if (&holder == this) {
-    return;
   } else if (slot.side == Side::sending) {
     why = "it is ambiguous whether it was meant for that reorg: call reuse() first";
   } else if (!ShareAccess::alike(holder.halves_[Side::receiving].share, own.share)) {

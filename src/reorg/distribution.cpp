@@ -92,11 +92,11 @@ std::vector<std::uint32_t> Distribution::grid(std::size_t ranks) const {
     for (; left % prime == 0; left /= prime) factors.push_back(static_cast<std::uint32_t>(prime));
   }
   // The largest first, each to the dimension whose shares are still the longest.
-  for (auto factor = factors.rbegin(); factor != factors.rend(); ++factor) {
+  for (; !factors.empty(); factors.pop_back()) {
     const auto shorter = [&](std::size_t a, std::size_t b) {
       return room_for_ranks(dimensions_[a]) * grid[b] < room_for_ranks(dimensions_[b]) * grid[a];
     };
-    grid[*std::max_element(open.begin(), open.end(), shorter)] *= *factor;
+    grid[*std::max_element(open.begin(), open.end(), shorter)] *= factors.back();
   }
   return grid;
 }

@@ -93,6 +93,7 @@ class Session {
 
  private:
   static constexpr std::size_t chunks_ahead = 8;
+  static constexpr std::size_t direct_window = std::size_t{1} << 20U;
 
   struct Outflow {
     Piece piece;
@@ -113,6 +114,7 @@ class Session {
     std::size_t bytes = 0;  ///< Of the sender's share.
     Tiling tiling{};
     Ring<Message> notes{};
+    std::size_t stretch = direct_window;  ///< The most that is copied from a loan at a time.
     std::size_t chunk = 0;
     std::uint64_t transfer = 0;
     std::uint64_t window = 0;

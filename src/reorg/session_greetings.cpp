@@ -146,6 +146,12 @@ void Session::open_flows(Peer& peer, const Hello& hello) {
     Inflow& in = *peer.in;
     in.notes = Ring<Message>(std::max<std::size_t>(hello.buffers, chunks_ahead));
     in.chunk = chunk_within(hello.staging[Side::sending], staging_for_each(Side::receiving));
+    // A rank's own piece, in two halves, fills the waits for the others' notes and for their
+    // credit.
+    if (peer.member == charter_.self && flows_[Side::receiving] > 1) {
+      const std::size_t over_half = in.bytes / flows_[Side::receiving] / 4 * 3;
+      in.stretch = std::clamp(over_half, direct_window / 16, direct_window);
+    }
     in.tiling = Tiling::choose(in.piece.pitch(Piece::Route::direct), in.bytes, scratch_);
   }
   if (!peer.out) return;

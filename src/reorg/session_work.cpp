@@ -8,8 +8,6 @@
 namespace tailrace::detail::reorg {
 namespace {
 
-constexpr std::size_t direct_window = std::size_t{1} << 20U;
-
 /// Lets the hub's lock go, and keeps other workers away.
 class Copying {
  public:
@@ -125,7 +123,7 @@ bool Session::unpack_window(Lock& lock, Inflow& in, const Transfer& transfer, bo
   const bool packed = static_cast<Note>(part.header.index) == Note::chunk;
   const Buffer source = part.payload.share();
   const Copying copying(lock, busy_);
-  in.piece.plan(transfer.shape, packed ? std::max<std::size_t>(in.chunk, 1) : direct_window);
+  in.piece.plan(transfer.shape, packed ? std::max<std::size_t>(in.chunk, 1) : in.stretch);
   if (in.window >= std::max<std::uint64_t>(in.piece.windows(), 1) ||
       (packed ? source.size() != in.piece.bytes_in(in.window) : source.size() < in.bytes)) {
     throw Error("it sent a buffer of the wrong size");

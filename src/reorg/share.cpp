@@ -96,9 +96,10 @@ Share ShareAccess::make(const Distribution& distribution, std::span<const std::u
   const LocalLayout& layout = distribution.layout();
   const std::size_t row_unit = layout.alignment / std::gcd(layout.alignment, element_size);
   __uint128_t stride = 1;
-  for (auto i = layout.order.rbegin(); i != layout.order.rend(); ++i) {
-    share.strides_[*i] = static_cast<std::size_t>(stride);
-    stride *= __uint128_t{share.extents_[*i]} + dimensions[*i].padding;
+  for (std::size_t place = layout.order.size(); place-- > 0;) {
+    const std::size_t i = layout.order[place];
+    share.strides_[i] = static_cast<std::size_t>(stride);
+    stride *= __uint128_t{share.extents_[i]} + dimensions[i].padding;
     stride = (stride + row_unit - 1) / row_unit * row_unit;
     if (stride > most_bytes / element_size) {
       throw Error(fmt::format("the share of rank {} would take over 2^62 bytes", rank));

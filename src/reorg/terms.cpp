@@ -92,7 +92,7 @@ Message in_small_parts(Note note, std::uint64_t frame, std::string_view bytes) {
     const std::size_t size = std::min(bytes.size(), inline_limit);
     Buffer part;
     std::byte* const room = SmallBlock::Cache::take()->fill(part, size, true);
-    std::copy_n(bytes.data(), size, reinterpret_cast<char*>(room));
+    std::copy_n(bytes.begin(), size, reinterpret_cast<char*>(room));
     message.add({.frame = frame, .index = static_cast<std::uint32_t>(note)}, std::move(part));
     bytes.remove_prefix(size);
   } while (!bytes.empty());

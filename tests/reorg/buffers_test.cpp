@@ -114,7 +114,8 @@ TEST_F(ReorgBuffers, AreProcessedInPlaceBetweenTwoReorgs) {
   Turn sink(c.group, "second", Side::receiving, by_rows());
   connect(source, in);
   connect(out, sink);
-  require(b.node.stats().bytes_allocated == 24 * 40 * 4 && shared.size() == 24 * 40 * 4);
+  require(b.node.stats().bytes_allocated == sizeof(std::uint32_t) * 24 * 40 &&
+          shared.size() == sizeof(std::uint32_t) * 24 * 40);
   for (std::uint32_t stamp = 0; stamp < 3; ++stamp) {
     Numbers smaller = source.get(Side::sending, ample).value();
     smaller.resize({24 - stamp, 40});
@@ -188,7 +189,7 @@ TEST_F(ReorgBuffers, MayBeTheUsersOwn) {
       Turn small(a.group, "small", Side::sending, by_rows(2, 2), {{3, &set}});
       Turn out(a.group, "turn", Side::sending, by_rows(), {{1, &set}});
       Turn in(b.group, "turn", Side::receiving, by_columns());
-      require(set.size() == 3 * 24 * 40 * 4);
+      require(set.size() == 3 * sizeof(std::uint32_t) * 24 * 40);
       Region short_one({own.data(), set.size() - 1, -1, 0, true});
       require_error([&] { set.bind(short_one); }, "it needs 11520 bytes, but the region has 11519");
       set.bind(region);

@@ -130,9 +130,10 @@ Reference::Reference(const Distribution& distribution, std::size_t rank, std::si
   if (std::count(planned.begin(), planned.end(), 0) != 0) return;
   const LocalLayout& layout = distribution.layout();
   bytes_ = element;
-  for (auto i = layout.order.rbegin(); i != layout.order.rend(); ++i) {
-    strides_[*i] = bytes_;
-    bytes_ *= planned[*i] + distribution.dimensions()[*i].padding;
+  for (std::size_t place = layout.order.size(); place-- > 0;) {
+    const std::size_t i = layout.order[place];
+    strides_[i] = bytes_;
+    bytes_ *= planned[i] + distribution.dimensions()[i].padding;
     while (bytes_ % layout.alignment != 0) bytes_ += element;
   }
 }

@@ -23,7 +23,7 @@ inline void each_number(const Numbers& buffer, std::uint32_t stamp,
                         const std::function<void(std::uint32_t&, std::uint32_t)>& visit) {
   const Share& share = buffer.share();
   for (std::uint64_t row = 0; row < share.extent(0); ++row) {
-    const std::uint64_t first = *share.global(0, row) * share.global_extent(1) + stamp * 7919;
+    const std::uint64_t first = *share.global(0, row) * share.global_extent(1) + stamp * 7919UL;
     for (std::uint64_t column = 0; column < share.extent(1); ++column) {
       visit(buffer(row, column), std::uint32_t(first + *share.global(1, column)));
     }
