@@ -80,9 +80,11 @@ void RequestEnd::hear(Correspondent& server, Message& message) {
     return break_off(server, fmt::format("the server {} on {} sent something that is no reply",
                                          server.name(), address_));
   }
-  server.unanswered -= server.unanswered != 0 ? 1 : 0;
   const auto found = pending_.find(docket->number);
-  if (found == pending_.end() || !found->second->release(server)) {
+  const bool wanted = found != pending_.end() && found->second->release(server);
+  // One from before a link was made anew is not in the count, and must not stand in for another.
+  server.unanswered -= server.unanswered > server.awaited ? 1 : 0;
+  if (!wanted) {
     stats_.late += docket->kind == Kind::reply ? 1 : 0;
     return;
   }
@@ -198,8 +200,9 @@ void RequestEnd::take_back(Correspondent& server, std::vector<Message> untaken) 
   for (; !untaken.empty(); untaken.pop_back()) {
     Message& message = untaken.back();
     const auto found = pending_.find(message[message.size() - 1].header.frame);
-    server.unanswered -= server.unanswered != 0 ? 1 : 0;
-    if (found == pending_.end() || !found->second->release(server)) continue;
+    const bool wanted = found != pending_.end() && found->second->release(server);
+    server.unanswered -= server.unanswered > server.awaited ? 1 : 0;
+    if (!wanted) continue;
     // Nobody has seen it, so this is no retry.
     PendingRequest& request = *found->second;
     stats_.retries -= --request.attempts_ != 0 ? 1 : 0;

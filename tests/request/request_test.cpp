@@ -1,4 +1,7 @@
+#include "channel/node_core.hpp"
 #include "fixture.hpp"
+#include "request/docket.hpp"
+#include "request/two_way_end.hpp"
 
 namespace tailrace::test {
 namespace {
@@ -118,6 +121,44 @@ TEST_P(OneServer, GivesADescriptorAndEndsBlockedCallsWhenItCloses) {
   near.close();
   expect_failure(server.close(1ms), Status::timeout, "1 requests");
   EXPECT_EQ(request.reply(numbered(far, 0)).status(), Status::closed);
+}
+
+/// A server that takes nothing, and replies to whatever number it is told to.
+class Puppet final : public detail::TwoWayEnd {
+ public:
+  Puppet(Node& node, std::string_view address)
+      : TwoWayEnd(detail::ChannelAccess::core(node), address) {}
+
+  bool reply(std::uint64_t number, Message message) {
+    detail::Docket{detail::Docket::Kind::reply, number}.close(message);
+    const auto demand = detail::Demand::of(message);
+    const std::lock_guard lock(lock_);
+    if (connected() == 0 || offer(*peers_[0], message, demand) != detail::Offer::ready)
+      return false;
+    peers_[0]->out.link->put(message, demand);
+    node_->end_burst();
+    return true;
+  }
+
+ private:
+  bool ready_locked(bool /*arm*/) override { return false; }
+  bool tend_locked() override { return false; }
+  void take_back(detail::Correspondent& /*peer*/, std::vector<Message> /*untaken*/) override {}
+  void sever(detail::Correspondent& /*peer*/) override {}
+  void on_close() override {}
+};
+
+TEST_P(Requests, AReplyFromBeforeALinkWasMadeAnewHidesNoOther) {
+  Node node = make_node();
+  const auto server = std::make_shared<Puppet>(node, address());
+  server->open(Puppet::Side::server, mib);
+  Requester client(node, address());
+  client.wait_for_servers(1, ample).value();
+  Future<Message> reply = async_request(client, numbered(node, 0));
+  ASSERT_TRUE(eventually([&] { return server->reply(99, numbered(node, 0)); }));
+  ASSERT_TRUE(eventually([&] { return client.stats().late == 1; }));
+  ASSERT_TRUE(server->reply(1, numbered(node, 5)));
+  EXPECT_EQ(reply_number(reply), 5);
 }
 
 TEST_P(Requests, WaitForAServerAndCanBeCancelledUntilSent) {
