@@ -19,6 +19,8 @@ using ElementOf =
 
 /// Passes over the promises that are null.
 Future<std::size_t> first_of(const Promises& promises);
+/// Leaves them to the engine if this thread is completing a promise, perhaps under a lock.
+void let_go_of(Promises promises) noexcept;
 
 template <class T>
 std::shared_ptr<Promise> promise_if_any(Future<T>& future) {
@@ -38,6 +40,7 @@ class AllOf final : public PromiseOf<Results> {
   using Collect = Results (*)(const Promises&);
 
   AllOf(Promises parts, Collect collect) : parts_(std::move(parts)), collect_(collect) {}
+  ~AllOf() override { let_go_of(std::move(parts_)); }
 
   static Future<Results> begin(Promises parts, Collect collect) {
     auto all = std::make_shared<AllOf>(std::move(parts), collect);
@@ -60,7 +63,7 @@ class AllOf final : public PromiseOf<Results> {
   }
   void settle() override { this->set(collect_(parts_)); }
 
-  const Promises parts_;
+  Promises parts_;
   const Collect collect_;
   std::atomic<std::size_t> awaited_{parts_.size() + 1};
 };

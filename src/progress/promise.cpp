@@ -1,5 +1,6 @@
 #include <deque>
 #include <tailrace/detail/promise.hpp>
+#include <tailrace/when.hpp>
 
 #include "os/fd.hpp"
 #include "progress/blocking.hpp"
@@ -11,6 +12,8 @@ namespace {
 constinit thread_local const Promise* resumed_coroutine = nullptr;
 /// Set while this thread runs continuations that have no engine.
 constinit thread_local std::deque<std::unique_ptr<Job>>* jobs_in_hand = nullptr;
+/// Set while this thread tells the witnesses of a promise that has this engine.
+constinit thread_local const std::shared_ptr<Engine>* telling_for = nullptr;
 
 /// Never runs one job inside another, so a chain of any length takes no stack.
 void dispatch(const std::shared_ptr<Engine>& engine, std::unique_ptr<Job> job) {
@@ -47,12 +50,21 @@ void Promise::complete() noexcept {
   lock.unlock();
   completed_.notify_all();
   if (job) dispatch(engine, std::move(job));
+  if (witnesses.empty()) return;
+  // This may turn out to be a witness's last owner, and that holds results of the user's.
+  const auto* const outer = std::exchange(telling_for, engine ? &engine : telling_for);
   for (const auto& [weak, index] : witnesses) {
     if (const auto witness = weak.lock()) {
       witness->adopt(engine);
       witness->notice(index);
     }
   }
+  telling_for = outer;
+}
+
+void let_go_of(Promises promises) noexcept {
+  if (telling_for == nullptr) return;
+  (*telling_for)->post(make_job([engine = *telling_for, kept = std::move(promises)] {}));
 }
 
 void Promise::tell(const std::shared_ptr<Promise>& witness, std::size_t index) {

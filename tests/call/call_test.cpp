@@ -107,6 +107,26 @@ TEST_F(RemoteCalls, BringExceptionsBackThroughNestedCalls) {
   }
 }
 
+TEST_F(RemoteCalls, DropNoResultOfWhenAllUnderTheLockThatCompletesIt) {
+  // It drops the whole at the worst moment, as another thread might.
+  struct Dropper final : detail::PromiseOf<void> {
+    void notice(std::size_t /*index*/) noexcept override { all = {}; }
+    Future<std::tuple<Result<std::shared_ptr<void>>, Result<int>>> all;
+  };
+  std::atomic<bool> dropped{false};
+  const auto call_when_dropped = [&]() -> Future<std::shared_ptr<void>> {
+    co_return std::shared_ptr<void>(nullptr, [&](void* /*nothing*/) {
+      ranks[0].call(0, unary, 0);
+      dropped = true;
+    });
+  };
+  const auto dropper = std::make_shared<Dropper>();
+  dropper->all = when_all(call_when_dropped(), ranks[0].call(1, unary, 0));
+  detail::FutureAccess::promise(dropper->all)->tell(dropper, 0);
+  ranks[1].start();
+  EXPECT_TRUE(eventually([&] { return dropped.load(); }));
+}
+
 TEST_F(RemoteCalls, WaitForStartAndThenBeginInOrderUpToTheLimit) {
   int next = 0;
   ranks[1].define(unary, [&](int number) { return number - next++; });
