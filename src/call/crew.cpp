@@ -182,6 +182,11 @@ std::uint16_t CallCrew::next_depth() const noexcept {
   return depth == deepest ? deepest : depth + 1;
 }
 
+bool CallCrew::dismissed() noexcept {
+  const MeshLock lock(own_member->crew.mesh_);
+  return own_member->crew.stopping_;
+}
+
 void CallCrew::stop() noexcept {
   stopping_ = wanted_ = true;
   queue_.clear();

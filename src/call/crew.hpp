@@ -48,6 +48,8 @@ class CallCrew {
   std::uint16_t next_depth() const noexcept;
   /// Whether this thread is a member of any crew. It needs no lock.
   static bool on_duty() noexcept { return own_member != nullptr; }
+  /// For a member: whether its crew has been stopped. It takes the lock.
+  static bool dismissed() noexcept;
 
   /// The depths of the functions that have returned a future which is not ready yet.
   std::multiset<std::uint16_t> deferred;

@@ -19,9 +19,15 @@ void CallCore::hear_of_finishing(int from, const CallNote& note) {
     any_called_ = any_called_ || note.word != 0;
   }
   asked_ = asked_ || note.kind == CallNote::Kind::again;
-  if (note.kind == CallNote::Kind::finished) {
-    finished_ = true;
+  if (note.kind == CallNote::Kind::finished && !std::exchange(finished_, true)) {
     shut();  // A rank whose finish() timed out may have made calls since.
+    // The leader, `word`, may have died when it had told only some, so the news goes round a ring.
+    for (int step = 1; step < size(); ++step) {
+      const int next = (team_.rank + step) % size();
+      if (callees_[next].gone || static_cast<std::uint64_t>(next) == note.word) continue;
+      tell(next, note);
+      break;
+    }
   }
   finishing_changed_.raise();
 }
@@ -47,7 +53,8 @@ bool CallCore::step_finishing() {
   finished_ = !std::exchange(any_called_, false);
   for (int rank = 0; rank < size(); ++rank) {
     if (!std::exchange(callees_[rank].idle, false) || (finished_ && rank == own)) continue;
-    tell(rank, {finished_ ? CallNote::Kind::finished : CallNote::Kind::again});
+    tell(rank, {finished_ ? CallNote::Kind::finished : CallNote::Kind::again,
+                static_cast<std::uint64_t>(own)});
   }
   return finished_;
 }
@@ -76,13 +83,8 @@ Result<> CallCore::wait_until_finished(Deadline deadline) {
   }
   const MeshLock lock(mesh_);
   --finishers_;
-  if (!finished_)
-    return closed_ ? Status::closed : Result<>(expiry_of(deadline), describe_laggards());
-  // The leader may have died before it had told the next rank.
-  int next = team_.rank + 1;
-  while (next < size() && callees_[next].gone) ++next;
-  if (next < size() && !closing_) tell(next, {CallNote::Kind::finished});
-  return {};
+  if (finished_) return {};
+  return closed_ ? Status::closed : Result<>(expiry_of(deadline), describe_laggards());
 }
 
 Result<> CallCore::finish(Deadline deadline) {

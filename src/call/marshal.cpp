@@ -1,5 +1,6 @@
 #include <tailrace/detail/marshal.hpp>
 
+#include "call/crew.hpp"
 #include "channel/node_core.hpp"
 #include "message/access.hpp"
 #include "progress/blocking.hpp"
@@ -20,7 +21,12 @@ Buffer Packer::allocate(std::size_t size) {
   Result<Buffer> buffer = node_.allocate(size, Deadline::immediate());
   if (buffer.status() == Status::would_block && !Engine::on_any_thread()) {
     const Blocking blocking;  // The memory may be that of calls which have yet to run here.
-    buffer = node_.allocate(size, Deadline::never());
+    // Closing waits for a function, and has no bell in the pool with which to end its wait.
+    const auto nap = std::chrono::milliseconds(100);
+    do {
+      buffer = node_.allocate(size, CallCrew::on_duty() ? Deadline(nap) : Deadline::never());
+    } while (buffer.status() == Status::timeout && !CallCrew::dismissed());
+    if (buffer.status() == Status::timeout) buffer = Result<>(Status::closed);
   }
   if (!buffer) outcome = std::move(static_cast<Result<>&>(buffer));
   return std::move(*buffer);

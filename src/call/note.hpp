@@ -17,8 +17,8 @@ struct CallNote {
     exception,  ///< `word` is the thrower's rank above its class; the payloads are type and text.
     idle,       ///< To the rank that leads the finishing. `word` is 1 if it has made a call.
     again,      ///< From that rank.
-    finished,
-    goodbye,  ///< The sender has closed without finishing.
+    finished,   ///< `word` is that rank, though others pass it on.
+    goodbye,    ///< The sender has closed without finishing.
   };
 
   Kind kind = Kind::call;

@@ -73,6 +73,8 @@ void CallCore::defer(std::uint16_t depth, bool deferred) {
 NodeCore& Invocation::node() const noexcept { return core->node(); }
 
 void Invocation::reply(Packer& result) const noexcept {
+  // The caller is about to hear that this rank has gone.
+  if (result.outcome.status() == Status::closed) return;
   if (!result.outcome) return fail(result.outcome);
   core->answer(caller, {CallNote::Kind::result, 0, slot}, result.message);
 }

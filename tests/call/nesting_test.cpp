@@ -1,5 +1,7 @@
 #include "async/fixtures.hpp"
+#include "call/core.hpp"
 #include "fixture.hpp"
+#include "group/group_core.hpp"
 
 namespace tailrace::test {
 namespace {
@@ -82,6 +84,34 @@ TEST_F(Nesting, FinishingWaitsForEveryRankAndForCallsThatNobodyAwaits) {
   ranks[2].finish(ample).value();
   EXPECT_EQ(hops, 200);
   EXPECT_EQ(ranks[2].call(0, recurse, 0).get().status(), Status::closed);
+}
+
+TEST_F(Nesting, AllFinishThoughTheLeaderToldOnlyTheLastRank) {
+  std::vector<std::shared_ptr<detail::CallCore>> cores;
+  for (Group& group : groups) {
+    cores.push_back(std::make_shared<detail::CallCore>(detail::GroupAccess::core(group).team, 1));
+    cores.back()->open();
+  }
+  Message news;
+  cores[0]->answer(2, {detail::CallNote::Kind::finished}, news);
+  EXPECT_EQ(cores[1]->finish(ample).status(), Status::ok);
+  for (const auto& core : cores) core->close();
+}
+
+TEST_F(Nesting, StoppingDoesNotWaitForMemoryForAResult) {
+  constexpr Remote<std::string()> large("large");
+  Gate gate;
+  gate.open();
+  ranks[2].define(large, [&] {
+    gate.pass();
+    return std::string(9 * mib, 'x');
+  });
+  ranks[2].start();
+  const Buffer hoard = node.allocate(56 * mib).value();
+  Future<std::string> starved = ranks[0].call(2, large);
+  ASSERT_TRUE(gate.holds(1));
+  ranks.pop_back();
+  expect_failure(starved.get(ample), Status::peer_lost, "rank 2 has stopped serving");
 }
 
 TEST_F(Nesting, ARankThatStopsServingEndsCallsBothWays) {
