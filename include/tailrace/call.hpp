@@ -118,7 +118,8 @@ class Calls {
   }
 
   /// Serves until every rank has called this or has gone, and no call is pending on any. Later
-  /// calls give Status::closed. At the deadline nothing ends, and it may be called again.
+  /// calls give Status::closed. At the deadline it may be called again, though the others may
+  /// finish meanwhile.
   Result<> finish(Deadline deadline = Deadline::never());
 
  private:
