@@ -47,6 +47,8 @@ Result<> send_buffered(GroupCore& core, int to, int tag, std::span<const std::by
   }
   if (core.team.leaving || mesh.closed()) return Status::closed;
   if (core.team.absent(to)) return core.team.absence(to);
+  // launch() would say so only to the future, which nobody gets.
+  if (detail::Promise::caller_is_cancelled()) return Status::cancelled;
   const auto send =
       std::make_shared<LaterSend>(core.team, core.mailbox, to, tag, std::span<const std::byte>(),
                                   std::move(buffer.empty() ? *copy : buffer), SendMode::buffered);
@@ -91,6 +93,7 @@ Result<T> receive_now(const Group& group, int from, int tag, Receiving::Into int
   if (core == nullptr) return Result<>(Status::closed);
   check_receive(*core, from, tag);
   Receiving receive(core->mailbox, from, tag, into, memory);
+  if (deadline.is_immediate() && detail::Engine::on_any_thread()) receive.take_only_whole();
   {
     MeshLock lock(core->team.mesh);
     receive.begin();
@@ -140,19 +143,23 @@ Result<Buffer> Group::allocate(std::size_t size, Deadline deadline) {
 
 Result<Group> Group::split(int colour, int key, Deadline deadline) {
   struct Choice {
-    int colour, key, rank;
+    int colour, key;
+    std::uint64_t turn;
   };
+  GroupCore& core = GroupAccess::core(*this);
+  const Choice mine{colour, key, core.splits_begun++};
   std::vector<Choice> all(size());
-  if (Result<> heard = all_gather(Choice{colour, key, rank()}, all, deadline); !heard) return heard;
+  if (Result<> heard = all_gather(mine, all, deadline); !heard) return heard;
   if (colour < 0) return Group();
   std::map<std::pair<int, int>, int> chosen;
-  for (const Choice& choice : all) {
-    if (choice.colour == colour) chosen[{choice.key, choice.rank}] = choice.rank;
+  for (int other = 0; other < size(); ++other) {
+    if (all[other].colour == colour) chosen[{all[other].key, other}] = other;
   }
   std::vector<int> ranks;
   ranks.reserve(chosen.size());
   for (const auto& [order, other] : chosen) ranks.push_back(other);
-  return subgroup(ranks);
+  // An earlier split may have failed on only some ranks, so all go by the count of one.
+  return core.derive(ranks, all[0].turn);
 }
 
 Group Group::subgroup(std::span<const int> ranks) {

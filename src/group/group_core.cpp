@@ -90,9 +90,10 @@ void GroupCore::shut() {
   collectives.close();
 }
 
-Group GroupCore::derive(const std::vector<int>& ranks) {
+Group GroupCore::derive(const std::vector<int>& ranks, std::optional<std::uint64_t> turn) {
   std::uint64_t id = team.id;
   for (const int rank : ranks) id = stir_in(id, rank);
+  if (turn) return form(ranks, stir_in(~id, ~*turn));
   {
     const MeshLock lock(team.mesh);
     id = stir_in(~id, derived_[id]++);

@@ -21,13 +21,14 @@ class GroupCore final : public MeshContext, public Chore {
 
   Result<> flush(Deadline deadline);
   /// A group of these ranks of this one. All that call it with the same ranks, for the same time,
-  /// get the same.
-  Group derive(const std::vector<int>& ranks);
+  /// get the same; or, for a split, all that give the same `turn`.
+  Group derive(const std::vector<int>& ranks, std::optional<std::uint64_t> turn = {});
   Result<Group> shrink(Deadline deadline);
 
   Team team;
   Mailbox mailbox;
   Collectives collectives;
+  std::atomic<std::uint64_t> splits_begun{0};  ///< Needs no lock.
 
  private:
   void arrive(int from, Message& message) override;

@@ -62,7 +62,7 @@ bool Mailbox::match_unexpected(Receiving& receive) {
     oldest = found;
   }
   if (best < 0) return false;
-  if (receive.meet(best, oldest->part)) forget(best, oldest);
+  if (receive.meet(best, oldest->part, oldest->order)) forget(best, oldest);
   return true;
 }
 
@@ -88,7 +88,7 @@ Result<> Mailbox::obstacle(const Receiving& receive) {
           "no rank is left to receive from: " + words_of(team_.absence(team_.rank == 0 ? 1 : 0))};
 }
 
-bool Receiving::meet(int from, Part& part) {
+bool Receiving::meet(int from, Part& part, std::uint64_t arrival) {
   const bool whole = frame_of(part.header) == GroupFrame::eager;
   Announcement announced{part.payload.size(), 0};
   if (!whole) std::memcpy(&announced, bytes_of(part.payload).data(), sizeof announced);
@@ -106,14 +106,21 @@ bool Receiving::meet(int from, Part& part) {
                      from, envelope_.tag, announced.size, room)});
     return false;
   }
-  mailbox_.owe(from, whole ? Mailbox::charge(announced.size) : 0);
   if (whole) {
+    mailbox_.owe(from, Mailbox::charge(announced.size));
     take_piece(part.payload);
     finish();
   } else if (mailbox_.team_.absent(from)) {
     finish(mailbox_.team_.absence(from));
+  } else if (only_whole_) {
+    finish({Status::would_block,
+            fmt::format("a callback cannot wait for the bytes of the message from rank {} with tag "
+                        "{}: use async_receive",
+                        from, envelope_.tag)});
+    return false;
   } else {
     send_ = part.header.frame;
+    arrival_ = arrival;
     mailbox_.transfers_.push_back(this);
     ask();
   }
@@ -127,7 +134,12 @@ void Receiving::ask() {
     if (!room) return end_transfer(copy_of(room));
     buffer_ = std::move(*room);
   }
+  claim();
+}
+
+void Receiving::claim() {
   asked_ = true;
+  mailbox_.owe(envelope_.rank, 0);
   mailbox_.team_.tell(envelope_.rank, GroupFrame::matched, 0, send_);
 }
 
@@ -144,7 +156,7 @@ void Receiving::end_transfer(Result<> result) {
   std::erase(mailbox_.transfers_, this);
   mesh_.unschedule(*this);
   // Its sender must not be left waiting.
-  if (!asked_) mailbox_.team_.tell(envelope_.rank, GroupFrame::matched, 0, send_);
+  if (!asked_) claim();
   if (!result) buffer_ = {};
   finish(std::move(result));
 }
@@ -153,6 +165,10 @@ void Receiving::give_up(MeshLock& /*lock*/, Status why, bool forced) {
   if (send_ == 0) {
     std::erase(mailbox_.posted_, this);
     finish(why);
+  } else if (!asked_) {
+    mailbox_.put_back(*this);
+    finish({why, fmt::format("the pool has no room for the {} bytes from rank {} with tag {}",
+                             envelope_.size, envelope_.rank, envelope_.tag)});
   } else if (forced) {
     end_transfer({why, fmt::format("the message from rank {} with tag {} was given up after {} of "
                                    "its {} bytes, and is lost",
@@ -161,11 +177,11 @@ void Receiving::give_up(MeshLock& /*lock*/, Status why, bool forced) {
 }
 
 void Receiving::await_rest(MeshLock& lock, Deadline deadline) {
-  for (std::size_t before = ~received_; !done && send_ != 0 && before != received_;) {
+  for (std::size_t before = ~received_; !done && asked_ && before != received_;) {
     before = received_;
-    mesh_.wait(lock, Mesh::linger_limit, [&] { return done || send_ == 0 || before != received_; });
+    mesh_.wait(lock, Mesh::linger_limit, [&] { return done || !asked_ || before != received_; });
   }
-  if (!done) give_up(lock, send_ == 0 ? expiry_of(deadline) : Status::timeout, true);
+  if (!done) give_up(lock, asked_ ? Status::timeout : expiry_of(deadline), true);
 }
 
 void Mailbox::owe(int to, std::size_t bytes) {
@@ -177,8 +193,7 @@ void Mailbox::owe(int to, std::size_t bytes) {
              std::exchange(lane.bytes_owed, 0));
 }
 
-inline void Mailbox::offer(int from, Part& part) {
-  ++lanes_[from].received;
+inline bool Mailbox::match_posted(int from, Part& part, std::uint64_t arrival) {
   for (auto posted = posted_.begin(); posted != posted_.end();) {
     Receiving& receive = **posted;
     if (!receive.wants(from, static_cast<int>(part.header.index))) {
@@ -186,12 +201,38 @@ inline void Mailbox::offer(int from, Part& part) {
       continue;
     }
     posted = posted_.erase(posted);
-    if (receive.meet(from, part)) return;
+    if (receive.meet(from, part, arrival)) return true;
   }
+  return false;
+}
+
+inline void Mailbox::offer(int from, Part& part) {
+  ++lanes_[from].received;
+  const std::uint64_t arrival = ++last_number_;
+  if (match_posted(from, part, arrival)) return;
   if (spare_.empty()) spare_.emplace_back();
-  spare_.front() = {std::move(part), ++last_number_};
+  spare_.front() = {std::move(part), arrival};
   auto& waiting = lanes_[from].unexpected;
   waiting.splice(waiting.end(), spare_, spare_.begin());
+  ++unexpected_;
+}
+
+/// Undoes the match of a receive that has not asked for the bytes.
+void Mailbox::put_back(Receiving& receive) {
+  std::erase(transfers_, &receive);
+  team_.mesh.unschedule(receive);
+  const Envelope& envelope = receive.envelope_;
+  Part part{{.frame = receive.send_,
+             .index = static_cast<std::uint32_t>(envelope.tag),
+             .kind = static_cast<std::uint16_t>(GroupFrame::announce)}};
+  const Announcement announced{envelope.size, receive.in_pieces_ ? 1U : 0U};
+  fill_small(part.payload, std::as_bytes(std::span(&announced, 1)));
+  if (match_posted(envelope.rank, part, receive.arrival_)) return;
+  auto& waiting = lanes_[envelope.rank].unexpected;
+  const auto later = std::find_if(waiting.begin(), waiting.end(), [&](const Unexpected& early) {
+    return early.order > receive.arrival_;
+  });
+  waiting.insert(later, {std::move(part), receive.arrival_});
   ++unexpected_;
 }
 
@@ -220,7 +261,10 @@ void Mailbox::arrive(int from, Part& part) {
     if (receive->received_ == receive->envelope_.size) receive->end_transfer({});
   } else if (frame == GroupFrame::matched) {
     const auto send = sends_.find(number);
-    if (send == sends_.end() || send->second->stage_ != Sending::Stage::announced) return;
+    if (send == sends_.end() || send->second->to_ != from ||
+        send->second->stage_ != Sending::Stage::announced) {
+      return;
+    }
     send->second->stage_ = Sending::Stage::matched;
     team_.mesh.schedule(*send->second);
   } else if (frame == GroupFrame::credit) {
@@ -238,7 +282,7 @@ void Mailbox::withdraw(int from, std::uint64_t send) {
     std::erase(transfers_, receive);
     team_.mesh.unschedule(*receive);
     receive->send_ = receive->received_ = 0;
-    receive->asked_ = false;
+    if (!std::exchange(receive->asked_, false)) owe(from, 0);
     receive->buffer_ = {};
     return place(*receive);
   }

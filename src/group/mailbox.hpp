@@ -59,8 +59,10 @@ class Receiving : public GroupRequest, public Chore {
 
   void begin();
   void give_up(MeshLock& lock, Status why, bool forced) final;
-  /// After the deadline: a message that has been matched is waited for while it keeps coming.
+  /// After the deadline: a message that has been asked for is waited for while it keeps coming.
   void await_rest(MeshLock& lock, Deadline deadline);
+  /// For a call on the engine, which may be the one to bring an announced message's bytes.
+  void take_only_whole() noexcept { only_whole_ = true; }
 
   template <class T>
   T result() {
@@ -75,8 +77,10 @@ class Receiving : public GroupRequest, public Chore {
     return (from_ == from || from_ == any_rank) && (tag_ == tag || tag_ == any_tag);
   }
   /// Returns whether it has used the message up.
-  bool meet(int from, Part& part);
+  bool meet(int from, Part& part, std::uint64_t arrival);
   void ask();
+  /// Until this, the message can be put back.
+  void claim();
   void run(MeshLock& /*lock*/) final { ask(); }
   void take_piece(Buffer& piece);
   void end_transfer(Result<> result);
@@ -90,6 +94,8 @@ class Receiving : public GroupRequest, public Chore {
   Envelope envelope_;
   Buffer buffer_;
   std::uint64_t send_ = 0;  ///< The announced one that it has matched, or 0.
+  std::uint64_t arrival_ = 0;
+  bool only_whole_ = false;
   bool in_pieces_ = false;
   bool asked_ = false;
   std::size_t received_ = 0;
@@ -186,7 +192,9 @@ class Mailbox {
   void place(Receiving& receive);
   bool match_unexpected(Receiving& receive);
   Result<> obstacle(const Receiving& receive);
+  bool match_posted(int from, Part& part, std::uint64_t arrival);
   void offer(int from, Part& part);
+  void put_back(Receiving& receive);
   void withdraw(int from, std::uint64_t send);
   Receiving* transfer(int from, std::uint64_t send) const noexcept;
   void owe(int to, std::size_t bytes);

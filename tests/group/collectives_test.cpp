@@ -143,6 +143,16 @@ TEST_P(Collectives, OfSubgroupsAreTheirOwn) {
   });
 }
 
+// As after a split that one rank gave up, and another finished.
+TEST_P(Collectives, SplitAlikeThoughOneRankHasFormedMoreGroups) {
+  run(2, [](Group& group) {
+    const Group extra = group.rank() == 1 ? group.subgroup(std::array{0, 1}) : Group();
+    require_failure(group.rank() == 0 ? Result<>(group.split(0)) : group.barrier(),
+                    Status::refused);
+    for (int turn = 0; turn < 2; ++turn) group.split(0).value().barrier(ample).value();
+  });
+}
+
 using Lending = Job;
 INSTANTIATE_TEST_SUITE_P(OnOneHost, Lending, testing::Values("threads", "local"), Job::label);
 

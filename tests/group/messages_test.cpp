@@ -120,6 +120,33 @@ TEST_P(Messages, ThatAreGivenUpHaveNoEffect) {
   });
 }
 
+TEST_P(Messages, StayInTheirPlaceWhenAReceiveFindsNoRoomInThePool) {
+  memory = 8 * mib;
+  run(2, [](Group& group) {
+    if (group.rank() == 0) {
+      const std::vector<std::byte> large = marked_bytes(mib, 4);
+      require(!!group.send(1, 0, 0));
+      Future<> sent = group.async_send(1, 1, large);
+      return require(group.send(1, 2, 0) && sent.get());
+    }
+    require(!!group.probe(0, 2));
+    std::vector<Buffer> hoard;
+    while (auto more = group.allocate(mib, Deadline::immediate()))
+      hoard.push_back(std::move(*more));
+    require_failure(group.receive(0, 1, 1ms), Status::timeout, "no room");
+    Future<Delivery> first = group.async_receive(0, 1);
+    Future<Envelope> second = group.async_probe(0, 1);
+    first.cancel();
+    require_failure(first.get(), Status::cancelled);
+    require(second.get().value().size == mib);
+    hoard.clear();
+    for (int tag = 0; tag < 3; ++tag) {
+      const Delivery got = group.receive(0, any_tag).value();
+      require(got.tag == tag && (tag != 1 || is_marked(got.payload.view(), 4)));
+    }
+  });
+}
+
 TEST_P(Messages, AreDeliveredAfterTheirSenderHasLeft) {
   Meeting meeting;
   run(2, [&](Group& group) {
@@ -216,6 +243,31 @@ TEST_F(Groups, OfOneAreWhatNoLauncherGives) {
   require_error([&] { Group::of_threads(node, 0); }, "not 0");
   const auto block = [&](Result<>) { return world.barrier(); };
   require_error([&] { world.async_barrier().then(block).get().value(); }, "must not block");
+}
+
+TEST_F(Groups, NeverHoldUpACallbackForAMessagesBytes) {
+  Node node = make_node();
+  std::vector<Group> ranks = Group::of_threads(node, 2);
+  const std::vector<std::byte> large = marked_bytes(mib, 1);
+  Future<> sent = ranks[0].async_send(1, 0, large);
+  const auto poll = [&](Result<>) { return ranks[1].receive(0, 0, Deadline::immediate()); };
+  require_failure(ranks[1].async_probe(0, 0).then(poll).get(), Status::would_block,
+                  "use async_receive");
+  require(is_marked(ranks[1].receive(0, 0).value().payload.view(), 1) && sent.get());
+}
+
+Future<> send_after_cancellation(Group& group, Status& status) {
+  static_cast<void>(co_await group.async_probe(0, 1));
+  status = (co_await group.async_send(0, 0, 7, SendMode::buffered)).status();
+}
+
+TEST_F(Groups, TellACancelledCoroutineThatItsBufferedSendDidNotGo) {
+  Node node = make_node();
+  std::vector<Group> ranks = Group::of_threads(node, 2);
+  Status status = Status::ok;
+  Future<> coroutine = send_after_cancellation(ranks[1], status);
+  coroutine.cancel();
+  require(coroutine.wait() && status == Status::cancelled);
 }
 
 TEST_F(Groups, WakeARankThatHasStoppedSpinning) {
