@@ -43,6 +43,8 @@ class Life {
       status = failed.bad_input ? 2 : 1;
     }
     device_.reset();
+    // While the tether still brings the doors of ranks that it has yet to reach.
+    if (session_) session_->fellowship().leave();
     const std::string fault = orders_.tether().stop();
     if (fault.empty()) return status;
     fmt::print(stderr, "{}: {}\n", os::process_label(), fault);

@@ -25,6 +25,7 @@ struct Enlistment {
   /// used if this is empty.
   std::string domain{};
   Reach reach{};
+  bool overdraws = false;  ///< As in EndInfo.
 };
 
 class Directory {

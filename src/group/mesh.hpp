@@ -191,6 +191,7 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   const int rank_;
   const std::vector<std::uint64_t> hosts_;
   const bool has_far_peers_;
+  const bool overdraws_;
   const bool in_process_;
   const bool spins_ = node_->spin().count() > 0;
   const std::shared_ptr<const os::Bell> bell_ = std::make_shared<const os::Bell>();

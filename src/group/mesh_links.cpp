@@ -14,6 +14,7 @@ Mesh::Mesh(std::shared_ptr<NodeCore> node, const Enlistment& enlistment)
       rank_(enlistment.rank),
       hosts_(enlistment.hosts),
       has_far_peers_(!enlistment.reach.rails.empty()),
+      overdraws_(enlistment.overdraws),
       in_process_(enlistment.reach.in_process),
       spinner_(node_->spin()),
       sleepers_({bell_.get()}),
@@ -77,7 +78,8 @@ EndInfo Mesh::end_info(int from, int to) {
   EndInfo info{.address = fmt::format("the link from rank {} to rank {}", from, to),
                .shape = {.sends = sends},
                .window = sends ? link_window : 0,
-               .bell = bell_};
+               .bell = bell_,
+               .overdraws = overdraws_};
   info.adopt_in = [weak, from](std::unique_ptr<InLink> link) {
     if (const auto self = weak.lock()) self->adopt(from, std::move(link), nullptr);
   };

@@ -74,7 +74,7 @@ class MeshPort final : public MeshContext,
     MeshLock lock(*mesh_);
     closed_ = true;
     if (std::exchange(attached_, false)) {
-      mesh_->detach(id_, false);
+      mesh_->detach(id_, handlers_.drops_late);
       mesh_->unschedule(*this);
       mesh_->disown(*this);
       mesh_->end_errand(false);

@@ -36,6 +36,8 @@ class Port {
     std::function<void(int to, Message message, const Result<>& why)> unsent{};
     /// The node has closed. Nothing comes after this.
     std::function<void()> closed{};
+    /// What comes after it has closed is dropped, not kept for the next opening.
+    bool drops_late = false;
   };
 
   /// Throws Error if this rank has that name open already, or if the handle holds no group.

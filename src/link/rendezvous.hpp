@@ -81,6 +81,8 @@ struct EndInfo {
   Clock::duration takeover_patience{};
   /// A receiver takes a sender whose heartbeats have stopped for held back, for this long.
   Clock::duration silence_excused{};
+  /// A receiver lets what comes from another host pass the limit of its pool.
+  bool overdraws = false;
 };
 
 /// An end can be found, and is given links, until it leaves.

@@ -116,6 +116,8 @@ std::optional<Exit> Process::poll_exit(bool with_group) noexcept {
   siginfo_t info{};
   // Until the child is reaped, the id of its group cannot be reused.
   if (::waitid(P_PID, id_, &info, WEXITED | WNOHANG | WNOWAIT) != 0) {
+    // The id cannot be reused while any of the group is left.
+    if (with_group) ::kill(-id_, SIGKILL);
     return exit_ = Exit{.unknown = true};
   }
   if (info.si_pid == 0) return {};

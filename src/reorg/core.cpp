@@ -130,7 +130,8 @@ void Core::open_port(const Group& group) {
     handlers = {.message = [this](int from, Message note) { hear(from, std::move(note)); },
                 .ended = [this](int rank, bool, const Result<>& why) { lost(rank, why.reason()); },
                 .unsent = [this](int, const Message&,
-                                 const Result<>& why) { complain(why.status(), why.reason()); }};
+                                 const Result<>& why) { complain(why.status(), why.reason()); },
+                .drops_late = true};
   }
   const std::string_view kind = charter_.pipeline ? to_string(side_of_member(charter_.self)) : "of";
   port_ = Port::open(group, fmt::format("reorg {} {}", kind, charter_.name), std::move(handlers));

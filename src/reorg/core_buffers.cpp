@@ -131,6 +131,9 @@ void Core::reuse(Checkout& checkout) {
   const Half& own = half(Side::sending);
   std::shared_ptr<Core> holder;
   const Hub::Lock lock(hub_->mutex);
+  if (stage_ == Stage::destroyed) {
+    throw Error(fmt::format("the node of reorg {} has been closed", text::quoted(charter_.name)));
+  }
   Slot& slot = *checkout.slot_;
   if (!own.stock->has(slot)) {
     throw Error(

@@ -96,7 +96,7 @@ std::optional<Result<>> Session::disconnecting(Deadline deadline) {
 }
 
 void Session::refuse(std::string reason) {
-  if (!refusal_.empty()) return;
+  if (!refusal_.empty() || status_ != Status::ok) return;
   if (connected_) return fail(Status::refused, std::move(reason));
   refusal_ = std::move(reason);
   refusing_until_ = Clock::now() + std::chrono::seconds(1);
@@ -129,11 +129,12 @@ void Session::hear_abort(Peer& peer, const Message& note) {
 void Session::lost(int member, const std::string& why) {
   Peer* const peer = find(member);
   if (closed_ || peer == nullptr) return;
-  const bool needed = !peer->said_all();
+  // Only the link from it may have broken, so it is told too.
+  if (!peer->said_all()) {
+    fail(Status::peer_lost, fmt::format("{} went away without disconnecting{}{}", label(*peer),
+                                        why.empty() ? "" : ": ", why));
+  }
   peer->gone = true;
-  if (!needed) return;
-  fail(Status::peer_lost, fmt::format("{} went away without disconnecting{}{}", label(*peer),
-                                      why.empty() ? "" : ": ", why));
 }
 
 Result<> Session::failure() const {

@@ -109,8 +109,10 @@ void Farm::collect(WorkerTicket ticket) {
   std::string why = outcome ? "" : bare_reason(outcome);
   const std::size_t at = why.find(on_workers_rank);
 
+  // A worker that closes in order says so before its links hang up.
+  const bool left = why.ends_with(" on rank 1 failed: rank 1 has stopped serving calls");
   // The function itself may have returned this status.
-  if (outcome.status() == Status::peer_lost && (hand.released || hand.pair->broken())) {
+  if (outcome.status() == Status::peer_lost && (hand.released || left || hand.pair->broken())) {
     // A death has no more to say than this. A link that could not be made or kept has.
     if (const std::size_t cause = why.find(": ", at + on_workers_rank.size());
         at != std::string::npos && cause != std::string::npos && !hand.gone) {

@@ -11,7 +11,9 @@ Enlistment pair_terms(WorkerTicket ticket, int rank, Reach reach, std::uint64_t 
   if (other_host == reach.host) reach.rails.clear();
   std::vector hosts(2, other_host);
   hosts[rank] = reach.host;
-  return {rank, std::move(hosts), pair_domain(ticket), std::move(reach)};
+  // A master's pool may be full of arguments, which only the results can free.
+  return {rank, std::move(hosts), pair_domain(ticket), std::move(reach),
+          rank == WorkerPair::master};
 }
 
 }  // namespace

@@ -73,7 +73,8 @@ Buffer Inbound::allocate_body(std::uint64_t number, std::size_t size) {
     host_.ledger->collect(false);
     body = host_.landing->allocate(size, Pool::Effort::grow);
     const auto has_body = [](const auto& later) { return !later.second.body.empty(); };
-    if (!body.empty() || std::none_of(partial_.upper_bound(number), partial_.end(), has_body))
+    if (!body.empty() ||
+        (!terms.overdraws && std::none_of(partial_.upper_bound(number), partial_.end(), has_body)))
       return body;
     // Later bodies, which came by a faster rail, cannot be let go before this one is delivered. So
     // it gets memory beyond the pool's limit, which the link's window bounds.

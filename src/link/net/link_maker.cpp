@@ -112,6 +112,7 @@ std::shared_ptr<Session> LinkMaker::make(SessionTerms terms, const Party& own, c
   terms.give_up_after = give_up_after_;
   if (!own.sends) {
     terms.silence_excused = owner->silence_excused;
+    terms.overdraws = owner->overdraws;
     const auto session = std::make_shared<Inbound>(std::move(terms), host_, own.host != 0);
     session->start(host_.engine);
     owner->adopt_in(std::make_unique<NetIn>(session));

@@ -32,6 +32,7 @@ struct SessionTerms {
   std::shared_ptr<const os::Bell> bell;  ///< The owner's.
   /// Scheduled when a rail is wanted, and when the session is over.
   std::weak_ptr<const Task> keeper;
+  bool overdraws = false;  ///< As in EndInfo.
 };
 
 class Session : public std::enable_shared_from_this<Session> {
