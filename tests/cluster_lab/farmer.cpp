@@ -17,6 +17,7 @@ using std::to_string;
 using std::filesystem::exists;
 
 constexpr tailrace::Remote<std::int64_t(std::span<const int>)> add_up("add up");
+constexpr tailrace::Remote<std::vector<int>(std::vector<int>)> echo("echo");
 
 void note(const std::string& file, const std::string& line) {
   std::ofstream(file, std::ios::app) << line + "\n";
@@ -30,6 +31,7 @@ int work() {
     while (exists("hold")) ::usleep(2000);
     return std::accumulate(numbers.begin(), numbers.end(), std::int64_t{0});
   });
+  worker.define(echo, [](std::vector<int> numbers) { return numbers; });
   worker.serve();
   std::printf("dismissed\n");
   return 0;
@@ -49,6 +51,12 @@ struct Master : tailrace::Device {
     }
     std::vector<std::vector<int>> inputs(12);
     for (int task = 0; task < 12; ++task) inputs[task].assign(100'000, task);
+    if (echoes) {
+      auto outputs = workers.map(echo, inputs).get().value();
+      for (int task = 0; task < 12; ++task) {
+        note("echoes", *outputs[task] == inputs[task] ? "same" : "different");
+      }
+    }
     for (auto& sum : workers.map(add_up, inputs).get().value()) {
       note("sums", sum ? to_string(*sum) : sum.reason());
     }
@@ -58,6 +66,7 @@ struct Master : tailrace::Device {
   const tailrace::SpawnOptions wanted{
       option("count", 1), option("program", std::vector<std::string>()),
       option("on", std::vector<std::uint32_t>()), option("spread", false)};
+  const bool echoes = option("echoes", false);
 };
 
 /// Sums over the group as it connects, unless it is lazy.

@@ -69,6 +69,13 @@ def workers_are_spread_over_the_hosts_and_outlive_a_kill_and_a_lost_host(lab):
     assert _left_behind() == []
 
 
+def results_come_from_another_host_though_arguments_fill_the_pool(lab):
+    write(device("farm", [lab.farmer, "master"],
+                 "on = [1]; hosts = [0]; echoes = true; memory = '2MiB'"))
+    assert [job.wait() for job in _join(lab, lab.hosts(2))] == [0, 0]
+    assert _lines("echoes") == ["same"] * 12
+
+
 def workers_end_with_their_master_and_with_its_host(lab):
     hosts = lab.hosts(3)
     write(device("farm", [lab.farmer, "master"],

@@ -159,6 +159,19 @@ TEST_F(ReorgBuffers, AreNotSharedAmbiguously) {
   require(halves.get(Side::receiving, ample).value()(49, 39) == 77);
 }
 
+TEST_F(ReorgBuffers, CannotBeReusedOnceTheNodeHasClosed) {
+  Rank a = make_rank("a");
+  BufferSet set(a.node);
+  Turn in(a.group, "in", by_rows(), by_rows(), {.receiving = {1, &set}});
+  Turn out(a.group, "out", by_rows(), by_rows(), {{1, &set}});
+  in.connect().value();
+  out.connect().value();
+  put_stamp(in, 1);
+  Numbers buffer = in.get(Side::receiving, ample).value();
+  a.node.close();
+  require_error([&] { out.reuse(std::move(buffer)); }, "has been closed");
+}
+
 TEST_F(ReorgBuffers, OfASetServeOneModeAfterAnother) {
   Rank a = make_rank("a");
   BufferSet from(a.node), to(a.node);
