@@ -75,9 +75,10 @@ class FileSource final : public SourceDevice {
   }
 
   void add_to_batch() {
+    Buffer payload = allocate(next_.size);
     ready_.push_back(
         {{.source = next_.source, .frame = next_.frame, .index = next_.index, .last = next_.last},
-         allocate(next_.size)});
+         std::move(payload)});
     std::span<std::byte> room = ready_.back().payload.bytes();
     for (const formats::Run& run : next_.runs) {
       reader_.add(run.offset, room.first(run.size));
