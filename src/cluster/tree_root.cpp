@@ -1,6 +1,7 @@
 // What only the root of the tree does.
 
 #include <algorithm>
+#include <utility>
 
 #include "cluster/tree.hpp"
 
