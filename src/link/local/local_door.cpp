@@ -7,6 +7,7 @@
 
 #include <list>
 #include <mutex>
+#include <optional>
 
 #include "link/exchange.hpp"
 #include "link/local/local_in.hpp"
