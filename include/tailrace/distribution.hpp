@@ -3,8 +3,8 @@
 // How an array is spread over the ranks of a group, and how each rank lays its share out in memory.
 //
 //     const tailrace::Distribution by_rows({{rows, Split::block}, {columns}});
-//     const tailrace::Distribution by_columns({{rows}, {columns, Split::block}}, {.order = {1,
-//     0}});
+//     const tailrace::Distribution by_columns({{rows}, {columns, Split::block}},
+//                                             {.order = {1, 0}});
 
 #include <array>
 #include <cstddef>

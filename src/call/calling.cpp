@@ -45,7 +45,7 @@ std::shared_ptr<Awaited> CallCore::call(int rank, const FunctionId& id, Packer& 
   spent_.reset();
   std::shared_ptr<Awaited> call = make(node_.host().engine);
   if (!outcome) {
-    call->promise().fail(call_failure(id.name, rank, outcome.status(), words_of(outcome)));
+    call->promise().fail(call_failure(id.name, rank, outcome.status(), bare_reason(outcome)));
     return call;
   }
   has_called_ = true;

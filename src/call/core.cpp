@@ -60,7 +60,7 @@ void CallCore::gone(int to, Message& message, Result<> outcome) {
   const CallNote note = CallNote::of(message);
   if (note.kind == CallNote::Kind::result) return tell_failure(rank, note.slot, outcome);
   if (note.kind > CallNote::Kind::counted_call || closed_ || callees_[rank].gone) return;
-  fail(note.slot, outcome.status(), words_of(outcome));
+  fail(note.slot, outcome.status(), bare_reason(outcome));
   if (note.kind == CallNote::Kind::call) return;
   callees_[rank].unbegun -= std::min(callees_[rank].unbegun, message.payload_bytes());
   send_held(rank);
@@ -68,7 +68,7 @@ void CallCore::gone(int to, Message& message, Result<> outcome) {
 
 void CallCore::rank_ended(int job_rank) {
   const int rank = team_.rank_of(job_rank);
-  if (rank >= 0) note_gone(rank, words_of(team_.absence(rank, mesh_.fate(job_rank))));
+  if (rank >= 0) note_gone(rank, bare_reason(team_.absence(rank, mesh_.fate(job_rank))));
 }
 
 void CallCore::note_gone(int rank, std::string why) {

@@ -55,7 +55,7 @@ void CallCore::note_begun(const Invocation& call) noexcept {
 }
 
 void CallCore::tell_failure(int rank, std::uint16_t slot, const Result<>& why) {
-  tell(rank, failure_note(slot, why), reason_as_parts(node_, words_of(why)));
+  tell(rank, failure_note(slot, why), reason_as_parts(node_, bare_reason(why)));
 }
 
 void CallCore::answer(int rank, const CallNote& note, Message& message) noexcept {
@@ -80,7 +80,7 @@ void Invocation::reply(Packer& result) const noexcept {
 }
 
 void Invocation::fail(const Result<>& failure) const noexcept {
-  Message reason = reason_as_parts(node(), words_of(failure));
+  Message reason = reason_as_parts(node(), bare_reason(failure));
   core->answer(caller, failure_note(slot, failure), reason);
 }
 

@@ -207,7 +207,7 @@ void Collective::fail(Result<> why) {
   if (failed()) return;
   const bool closing = why.status() == Status::closed;
   const std::string words =
-      closing ? fmt::format("rank {} has left the group", team_.rank) : words_of(why);
+      closing ? fmt::format("rank {} has left the group", team_.rank) : bare_reason(why);
   for (int other = 0; other < team_.size() && !(closing && team_.leaving); ++other) {
     if (other == team_.rank || team_.absent(other)) continue;
     team_.tell(other, GroupFrame::abort, number_,

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <atomic>
-#include <charconv>
 #include <numeric>
 
 #include "cluster/launcher.hpp"
@@ -94,11 +93,7 @@ class LaunchDirectory final : public Directory,
     if (taken.exchange(true)) {
       throw Error("Group::world() can be called only once under `tailrace launch`: use subgroup()");
     }
-    int number = -1;
-    std::from_chars(text.data(), text.data() + text.size(), number);
-    if (const os::Fd copy = os::duplicate(number); copy && os::is_own_user(copy)) {
-      return os::inherit_descriptor(number);
-    }
+    if (os::Fd socket = os::inherit_socket(text)) return socket;
     throw Error(
         fmt::format("${} names descriptor {}, which is not open: whatever `tailrace launch` "
                     "starts must pass it on",

@@ -6,6 +6,7 @@
 #include <tailrace/async.hpp>
 
 #include "group/group_core.hpp"
+#include "progress/finished_future.hpp"
 
 namespace tailrace {
 namespace {

@@ -74,7 +74,7 @@ void GroupCore::rank_ended(int job_rank) {
   if (shrinking_[rank] && !died) return;
   note_absence(rank, team.mesh.fate(job_rank), died);
   if (cause_.empty() && (died || !team.mesh.left_in_order(job_rank))) {
-    cause_ = words_of(team.absence(rank));
+    cause_ = bare_reason(team.absence(rank));
   }
 }
 

@@ -71,11 +71,4 @@ struct GroupAccess {
   [[noreturn]] static void refuse_to_block();
 };
 
-template <class T>
-Future<T> finished_future(Result<> outcome) {
-  auto promise = std::make_shared<PromiseOf<T>>();
-  promise->fail(std::move(outcome));
-  return FutureAccess::wrap(std::move(promise));
-}
-
 }  // namespace tailrace::detail

@@ -84,8 +84,8 @@ Result<> Mailbox::obstacle(const Receiving& receive) {
     return team_.absence(lost);
   }
   if (team_.absentees() < std::max(1, team_.size() - 1)) return {};
-  return {Status::peer_lost,
-          "no rank is left to receive from: " + words_of(team_.absence(team_.rank == 0 ? 1 : 0))};
+  return {Status::peer_lost, "no rank is left to receive from: " +
+                                 bare_reason(team_.absence(team_.rank == 0 ? 1 : 0))};
 }
 
 bool Receiving::meet(int from, Part& part, std::uint64_t arrival) {

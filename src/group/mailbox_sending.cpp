@@ -163,7 +163,7 @@ Result<> Mailbox::take_failures() {
   if (undelivered_ == 0) return {};
   return {first_failure_.status(),
           fmt::format("{} of the buffered sends could not be delivered: {}",
-                      std::exchange(undelivered_, 0), words_of(first_failure_))};
+                      std::exchange(undelivered_, 0), bare_reason(first_failure_))};
 }
 
 }  // namespace tailrace::detail

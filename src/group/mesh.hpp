@@ -79,7 +79,6 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   Message recall(int to, const Consignor& consignor);
   /// Its queued messages still go, but it will not be told.
   void disown(const Consignor& consignor) noexcept;
-  std::size_t queued(int to) const noexcept { return peers_[to].backlog.size(); }
   /// Whether the link to it is open, with nothing queued.
   bool is_clear(int to) const noexcept { return peers_[to].express != nullptr; }
   /// Whether a thread may spin with the lock held. Relaxed: the count only steers a guess.

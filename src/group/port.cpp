@@ -187,12 +187,6 @@ class PortHandle final : public Port {
     return inherited() ? Status::closed : port_->send(to, message);
   }
 
-  std::size_t queued(int to) override {
-    if (inherited()) return 0;
-    const MeshLock lock(mesh_);
-    return mesh_.queued(team_->members[to]);
-  }
-
   Result<> watch(int other) override {
     team_->check(other, "rank");
     if (inherited()) return Status::closed;
@@ -213,12 +207,6 @@ class PortHandle final : public Port {
       if (!in_time || mesh_.closed()) return false;
       in_time = mesh_.epoch() == seen ? mesh_.advance(lock, deadline) : !deadline.passed();
     }
-  }
-
-  void wake() override {
-    if (inherited()) return;
-    const MeshLock lock(mesh_);
-    mesh_.stir();
   }
 
   void hurry() override {

@@ -58,17 +58,13 @@ class Port {
   /// `source`, `type` and `kind` are the port's own, and arrive as 0; all else arrives as sent.
   /// Fails with Status::peer_lost or Status::closed, and then leaves the message as it was.
   virtual Result<> send(int to, Message&& message) = 0;
-  /// Messages for that rank, of all its groups and ports, that no link has taken yet.
-  virtual std::size_t queued(int to) = 0;
   /// Makes sure that the rank's end will be noticed, which may open a link. Fails if it has ended.
   virtual Result<> watch(int rank) = 0;
 
   /// Drives the links on this thread until `done()`, and returns false at the deadline or once the
-  /// node has closed. `done` is called with no lock held: at first, after any handler has run on
-  /// any thread, and after wake(). An immediate deadline looks at the links once. Not for handlers.
+  /// node has closed. `done` is called with no lock held: at first, and after any handler has run
+  /// on any thread. An immediate deadline looks at the links once. Not for handlers.
   virtual bool wait(Deadline deadline, const std::function<bool()>& done) = 0;
-  /// Call after making a `done` true from outside a handler.
-  virtual void wake() = 0;
   /// Something is awaited, but by no thread in wait(): the engine takes the links over at once.
   virtual void hurry() = 0;
 };

@@ -67,15 +67,9 @@ Result<> Team::absence(int other, const std::string& how) const {
   return {Status::peer_lost, fmt::format("rank {}{} {}", other, also, how)};
 }
 
-std::string words_of(const Result<>& failure) {
-  const std::string reason = failure.reason();
-  const std::size_t prefix = to_string(failure.status()).size() + 2;
-  return reason.size() > prefix ? reason.substr(prefix) : reason;
-}
-
 Result<> copy_of(const Result<>& failure) {
   if (failure.reason() == to_string(failure.status())) return failure.status();
-  return {failure.status(), words_of(failure)};
+  return {failure.status(), bare_reason(failure)};
 }
 
 }  // namespace tailrace::detail

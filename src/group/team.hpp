@@ -4,6 +4,7 @@
 
 #include "group/mesh.hpp"
 #include "group/slate.hpp"
+#include "request/docket.hpp"
 
 namespace tailrace::detail {
 
@@ -110,8 +111,6 @@ class Team {
   int absentees_ = 0;
 };
 
-/// A failure's reason, without its status in front.
-std::string words_of(const Result<>& failure);
 Result<> copy_of(const Result<>& failure);
 
 }  // namespace tailrace::detail

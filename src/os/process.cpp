@@ -12,12 +12,14 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <climits>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <thread>
 
+#include "os/socket.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::os {
@@ -134,6 +136,13 @@ void name_process(const std::string& name) noexcept { ::prctl(PR_SET_NAME, name.
 
 Fd inherit_descriptor(int number) {
   return Fd::open([&] { return ::fcntl(number, F_SETFD, FD_CLOEXEC) == 0 ? number : -1; });
+}
+
+Fd inherit_socket(const std::string& value) {
+  int number = -1;
+  std::from_chars(value.data(), value.data() + value.size(), number);
+  const Fd copy = duplicate(number);
+  return copy && is_own_user(copy) ? inherit_descriptor(number) : Fd();
 }
 
 bool is_executable(const std::string& path) noexcept {

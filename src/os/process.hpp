@@ -64,6 +64,8 @@ void name_process(const std::string& name) noexcept;
 /// Takes a descriptor that the parent left open, and keeps it from our own children. The result is
 /// empty if there is none of that number.
 Fd inherit_descriptor(int number);
+/// Likewise for the number in a variable's `value`. Empty unless it is a socket to this user.
+Fd inherit_socket(const std::string& value);
 
 /// Whether `path` is a regular file that we may execute.
 bool is_executable(const std::string& path) noexcept;

@@ -1,6 +1,7 @@
 // The public Requester, Replier and Request. One that has been moved from acts as a closed one.
 
 #include "channel/node_core.hpp"
+#include "progress/finished_future.hpp"
 #include "progress/operations.hpp"
 #include "request/reply_end.hpp"
 #include "request/request_end.hpp"
@@ -20,13 +21,6 @@ template <class End>
 void hang_up_for_good(std::shared_ptr<End>& end) noexcept {
   if (end && end->inherited()) detail::abandon(end);
   if (end) end->hang_up();
-}
-
-template <class T>
-Future<T> future_of_closed() {
-  const auto promise = std::make_shared<detail::PromiseOf<T>>();
-  promise->fail(Status::closed);
-  return detail::FutureAccess::wrap(promise);
 }
 
 class AwaitedRequest final : public detail::OperationOf<Request> {
@@ -83,7 +77,7 @@ RequesterStats Requester::stats() const {
 
 Future<Message> async_request(Requester& requester, Message message, Deadline deadline,
                               Retry retry) {
-  if (!is_usable(requester.end_)) return future_of_closed<Message>();
+  if (!is_usable(requester.end_)) return detail::finished_future<Message>(Status::closed);
   return requester.end_->begin(message, deadline, retry);
 }
 
@@ -157,7 +151,7 @@ ReplierStats Replier::stats() const { return is_usable(end_) ? end_->stats() : R
 
 Future<Request> async_receive(Replier& replier, Deadline deadline) {
   const auto& end = replier.end_;
-  if (!is_usable(end)) return future_of_closed<Request>();
+  if (!is_usable(end)) return detail::finished_future<Request>(Status::closed);
   const auto make_queue = [&] {
     return std::make_shared<detail::OperationQueue>(end->node().host().engine,
                                                     std::vector{&end->bell()}, pending_limit);

@@ -16,8 +16,6 @@ namespace {
 constexpr int answers_a_turn = 64;
 /// Likewise for a crowd that is starting.
 constexpr int launches_a_turn = 16;
-/// While more than this is on its way to the root, a device that prints has to wait.
-constexpr std::size_t most_unconfirmed = std::size_t{1} << 20U;
 
 detail::Failed failure(std::string text, std::string key = {}) {
   const bool bad_input = !key.empty();
@@ -73,7 +71,7 @@ Clock::time_point Crew::tick() {
     if (replicas_[index].printout() != nullptr) printing_.insert(index);
     return listen_to(replicas_[index]);
   });
-  const auto may_print = [&] { return tree_.bytes_unconfirmed() < most_unconfirmed; };
+  const auto may_print = [&] { return tree_.bytes_unconfirmed() < Printout::most_unconfirmed; };
   std::erase_if(printing_, [&](std::size_t index) {
     return may_print() && !pass_on_printout(replicas_[index], false);
   });

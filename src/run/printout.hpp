@@ -12,6 +12,9 @@ namespace tailrace::runner {
 /// What one life of a replica writes to its standard output and error, for the run's one log.
 class Printout {
  public:
+  /// While more than this is on its way to the root, a process that prints has to wait.
+  static constexpr std::size_t most_unconfirmed = std::size_t{1} << 20U;
+
   /// Standard output's, and then standard error's.
   std::array<os::Pipe, 2> pipes;
 

@@ -148,8 +148,7 @@ bool Spawner::pass_on_output(Ticket ticket, bool all) {
 
 Clock::time_point Spawner::tick() {
   nursery_.tick([&](Ticket ticket) { printing_.insert(ticket); });
-  // As for a device, a worker that prints has to wait while much is on its way to the root.
-  const auto may_print = [&] { return tree_.bytes_unconfirmed() < std::size_t{1} << 20U; };
+  const auto may_print = [&] { return tree_.bytes_unconfirmed() < Printout::most_unconfirmed; };
   std::erase_if(printing_,
                 [&](Ticket ticket) { return may_print() && !pass_on_output(ticket, false); });
   return !printing_.empty() && may_print() ? Clock::now() : nursery_.next_limit();

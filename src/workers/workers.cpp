@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <charconv>
-
 #include "channel/end.hpp"
 #include "os/identity.hpp"
 #include "os/lifeline.hpp"
@@ -21,11 +19,7 @@ os::Fd inherit_worker_line() {
   const std::string text = os::environment(worker_line_variable);
   if (text.empty()) throw Error("this program is a worker: a master starts it, with spawn()");
   if (has_been_worker.exchange(true)) throw Error("a process can make only one Worker");
-  int number = -1;
-  std::from_chars(text.data(), text.data() + text.size(), number);
-  if (const os::Fd copy = os::duplicate(number); copy && os::is_own_user(copy)) {
-    return os::inherit_descriptor(number);
-  }
+  if (os::Fd socket = os::inherit_socket(text)) return socket;
   throw Error(
       fmt::format("${} names descriptor {}, which is not open: whatever a master spawns must pass "
                   "it on",
