@@ -84,6 +84,18 @@ class Device {
   /// this default does for every key, puts the old value back, and the device goes on.
   virtual void on_option(const std::string& key);
 
+  // A topology with numbered runs goes through these three for each. Any other has one run, with
+  // the number 0, which starts after on_connect().
+
+  /// Before any data of the run, and again in a replica that is restarted during it. An InputError
+  /// refuses a numbered run, and the device goes on.
+  virtual void on_run_start(std::uint64_t /*run*/) {}
+  /// Nothing more of the run will come: send what is still held. It is called again if a crash
+  /// elsewhere brings more after all.
+  virtual void on_run_drain() {}
+  /// All of the run has been delivered, and nothing can be sent: close its files.
+  virtual void on_run_stop() {}
+
  protected:
   /// Throws Error unless the device is being made by run().
   Device();
@@ -148,7 +160,7 @@ class Device {
   void send(Message message);
   /// As Output::wants(), for the port "out". Ask before computing a payload.
   bool wants(const Header& header) const;
-  /// Paces a source. Returns false, at once, when the run is being drained.
+  /// Paces a source. Returns false, at once, when the run is being drained or stopped.
   bool wait_until(Deadline time);
 
   /// As in "builder/0", or "store" where there is one replica.

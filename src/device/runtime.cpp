@@ -82,15 +82,18 @@ class Life {
     orders_.tether().send(Running{});
     std::exception_ptr bad_input;
     try {
+      device_->on_run_start(0);
       session_->run(*device_);
     } catch (const InputError&) {
       if (!context_->declared.inputs.empty()) throw;
       bad_input = std::current_exception();
     }
     os::kill_point("device.draining");
+    device_->on_run_drain();
     device_->on_drain();
     session_->finish();
     os::kill_point("device.drained");
+    device_->on_run_stop();
     device_->on_stop();
     drained_ = true;
     if (bad_input) std::rethrow_exception(bad_input);
