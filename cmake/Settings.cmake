@@ -4,6 +4,12 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
+# The library's objects serve a static library, a shared one and a Python module. Every target has
+# the same flags, so that all can use one precompiled header. What a public header declares between
+# `#pragma GCC visibility push(default)` and `pop` is exported, and nothing else.
+add_compile_options(
+  -fPIC -fno-semantic-interposition -fvisibility=hidden -fvisibility-inlines-hidden)
+
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports impossible overlaps inside std::string's operator+ (GCC bug 105329).

@@ -12,6 +12,7 @@
 #include <span>
 #include <tailrace/typed.hpp>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 namespace detail {
@@ -109,3 +110,4 @@ Result<Typed<T>> make(Node& node, detail::ShapeArgument<T::rank> shape,
 }
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -10,6 +10,11 @@
 #include <tailrace/future.hpp>
 #include <tailrace/node.hpp>
 
+namespace tailrace::detail {
+class Watcher;
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 /// The most operations that may be pending on one end of a channel, or on one pool. One more fails
@@ -43,7 +48,6 @@ Future<Unsent> async_send(Sender& sender, Message&& message, Deadline deadline =
                                      Deadline deadline = Deadline::never());
 
 namespace detail {
-class Watcher;
 void start_work(Node& node, const std::shared_ptr<Promise>& promise, std::unique_ptr<Job> job);
 std::shared_ptr<Engine> engine_of(const Node& node);
 }  // namespace detail
@@ -92,3 +96,4 @@ Future<detail::ValueOf<Function>> offload(Node& node, Function function) {
 }
 
 }  // namespace tailrace
+#pragma GCC visibility pop

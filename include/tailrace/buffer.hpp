@@ -5,11 +5,15 @@
 #include <span>
 #include <utility>
 
+namespace tailrace::detail {
+struct Block;
+struct BufferAccess;
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 namespace detail {
-struct Block;
-struct BufferAccess;
 void release(Block* block) noexcept;
 /// Non-zero only in the child of a fork, where inherited handles are disabled.
 extern std::uint32_t fork_generation;
@@ -82,3 +86,4 @@ class Buffer {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -15,6 +15,7 @@
 #include <tailrace/detail/invocation.hpp>
 #include <tailrace/group.hpp>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 namespace detail {
@@ -134,3 +135,4 @@ class Calls {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -9,13 +9,14 @@
 #include <tailrace/filter.hpp>
 #include <tailrace/message.hpp>
 
-namespace tailrace {
-
-namespace detail {
+namespace tailrace::detail {
 class SendEnd;
 class ReceiveEnd;
 struct ChannelAccess;
-}  // namespace detail
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
+namespace tailrace {
 
 /// What a publisher does when one subscriber's queue is full.
 enum class Overflow : std::uint8_t {
@@ -158,3 +159,4 @@ class Poller {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

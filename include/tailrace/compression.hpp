@@ -2,6 +2,7 @@
 
 #include <tailrace/header.hpp>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 /// How to compress payloads on their way. Receivers get them as they were before.
@@ -12,3 +13,4 @@ struct Compression {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

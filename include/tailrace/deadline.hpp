@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 using Clock = std::chrono::steady_clock;
@@ -33,3 +34,4 @@ class Deadline {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

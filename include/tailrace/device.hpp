@@ -15,13 +15,14 @@
 #include <type_traits>
 #include <vector>
 
+namespace tailrace::detail {
+class DeviceContext;
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 class Group;
-
-namespace detail {
-class DeviceContext;
-}  // namespace detail
 
 /// An output of a device: a named port, or a channel given to Device::open_output().
 class Output {
@@ -224,3 +225,4 @@ int run(int argc, char** argv) {
 }
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -13,6 +13,11 @@
 #include <span>
 #include <vector>
 
+namespace tailrace::detail {
+struct ShareAccess;
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 inline constexpr std::size_t dimension_limit = 6;
@@ -63,8 +68,6 @@ struct LocalLayout {
 };
 
 namespace detail {
-struct ShareAccess;
-
 /// The blocks that a rank owns along one dimension.
 struct Cut {
   std::uint64_t extent = 0;  ///< Of the array.
@@ -157,3 +160,4 @@ class Distribution {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 /// Thrown for mistakes in set-up or use. The text says what, where and what to do.
@@ -87,3 +88,4 @@ class [[nodiscard]] Result : public Result<void> {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 /// Which parts a receiver wants: those whose header meets every condition. The default is all.
@@ -20,3 +21,4 @@ struct Filter {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -18,6 +18,7 @@
 #include <string>
 #include <tailrace/pmr.hpp>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 namespace detail {
@@ -130,3 +131,4 @@ class FlatBuilder final : private detail::FlatAllocator, public flatbuffers::Fla
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -7,11 +7,12 @@
 #include <tailrace/channel.hpp>
 #include <vector>
 
-namespace tailrace {
-
-namespace detail {
+namespace tailrace::detail {
 class FrameInput;
-}  // namespace detail
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
+namespace tailrace {
 
 struct FrameOptions {
   /// A frame is complete when each of these has sent its parts 0 to `last`.
@@ -51,3 +52,4 @@ class FrameBuilder {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

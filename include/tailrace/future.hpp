@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 template <class T = void>
@@ -251,3 +252,4 @@ Future<detail::ValueOf<Callback, Result<T>>> Future<T>::then(Callback callback) 
 }
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -21,12 +21,13 @@
 #include <tailrace/node.hpp>
 #include <vector>
 
-namespace tailrace {
-
-namespace detail {
+namespace tailrace::detail {
 class GroupCore;
 struct GroupAccess;
-}  // namespace detail
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
+namespace tailrace {
 
 inline constexpr int any_rank = -1;
 inline constexpr int any_tag = -1;
@@ -207,3 +208,4 @@ class Group {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

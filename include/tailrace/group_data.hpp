@@ -11,6 +11,7 @@
 #include <type_traits>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 namespace detail {
@@ -172,3 +173,4 @@ Reduction reduction_for(Operation operation) {
 
 }  // namespace detail
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -7,6 +7,7 @@
 #include <span>
 #include <tailrace/node.hpp>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 /// A payload whose size is not known until it has been written. It grows in its node's pool, up to
@@ -79,3 +80,4 @@ class GrowingBuffer {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

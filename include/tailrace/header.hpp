@@ -6,6 +6,7 @@
 #include <tailrace/buffer.hpp>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 /// How a payload is stored. A compressed payload is one standard zstd or LZ4 frame.
@@ -68,3 +69,4 @@ struct Header {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

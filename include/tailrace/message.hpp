@@ -7,12 +7,13 @@
 #include <utility>
 #include <vector>
 
-namespace tailrace {
-
-namespace detail {
+namespace tailrace::detail {
 struct MessageAccess;
 struct MessageTail;
-}  // namespace detail
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
+namespace tailrace {
 
 struct Part {
   Header header{};
@@ -82,3 +83,4 @@ class Message {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

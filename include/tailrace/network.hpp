@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 class RailKind;
@@ -27,3 +28,4 @@ struct NetworkOptions {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

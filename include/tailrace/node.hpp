@@ -9,11 +9,12 @@
 #include <tailrace/channel.hpp>
 #include <tailrace/network.hpp>
 
-namespace tailrace {
-
-namespace detail {
+namespace tailrace::detail {
 class NodeCore;
-}  // namespace detail
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
+namespace tailrace {
 
 enum class Memory : std::uint8_t {
   shared,  ///< Reaches other processes on this host with no copy.
@@ -98,3 +99,4 @@ class Node {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

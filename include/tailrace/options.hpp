@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 /// An option that is a size, written as 65536, "64KiB", "64 kib" or "1.5GB".
@@ -39,3 +40,4 @@ void parse_option(std::string_view text, T& value) {
 
 }  // namespace detail
 }  // namespace tailrace
+#pragma GCC visibility pop

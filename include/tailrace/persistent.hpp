@@ -15,6 +15,8 @@ namespace tailrace::detail {
 struct PersistentAccess;
 }  // namespace tailrace::detail
 
+#pragma GCC visibility push(default)
+
 /// Named, versioned, read-only data, such as geometry and calibration, with one copy on a host. It
 /// lasts while the domain's supervisor does, or else any of its nodes.
 ///
@@ -80,3 +82,4 @@ Result<std::vector<Entry>> list(Node& node, Deadline deadline = Deadline::never(
 Result<bool> remove(Node& node, std::string_view name);
 
 }  // namespace tailrace::persistent
+#pragma GCC visibility pop

@@ -15,6 +15,7 @@
 #include <tailrace/typed.hpp>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 namespace detail {
@@ -82,3 +83,4 @@ inline Message to_message(Header header, std::pmr::string&& text) {
 }
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -14,6 +14,7 @@
 #include <tailrace/error.hpp>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 /// A rail has ended, or could not be made.
@@ -94,3 +95,4 @@ class RailKind {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

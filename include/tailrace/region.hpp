@@ -9,11 +9,12 @@
 #include <tailrace/deadline.hpp>
 #include <tailrace/error.hpp>
 
-namespace tailrace {
-
-namespace detail {
+namespace tailrace::detail {
 class RegionCore;
-}  // namespace detail
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
+namespace tailrace {
 
 /// Where a region's memory is. Give an address, a descriptor, or both.
 struct RegionOptions {
@@ -74,3 +75,4 @@ class Region {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

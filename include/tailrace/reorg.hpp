@@ -18,15 +18,18 @@
 #include <tailrace/group.hpp>
 #include <tailrace/type_id.hpp>
 
+namespace tailrace::detail::reorg {
+class Core;
+class Stock;
+struct Slot;
+}  // namespace tailrace::detail::reorg
+
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 class Region;
 
 namespace detail::reorg {
-class Core;
-class Stock;
-struct Slot;
-
 struct Element {
   std::string_view name;  ///< Empty if compilers do not agree on one.
   std::size_t size = 0;
@@ -241,3 +244,4 @@ Future<> async_connect_reorgs(Node& node, Deadline deadline = Deadline::never())
 Future<> async_disconnect_reorgs(Node& node, Deadline deadline = Deadline::never());
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -15,13 +15,14 @@
 #include <string_view>
 #include <tailrace/async.hpp>
 
-namespace tailrace {
-
-namespace detail {
+namespace tailrace::detail {
 class RequestEnd;
 class ReplyEnd;
 struct Correspondent;
-}  // namespace detail
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
+namespace tailrace {
 
 struct RequesterOptions {
   /// The payload bytes that may be queued towards each server. One larger message still passes.
@@ -158,3 +159,4 @@ struct Pair {
 Pair open_pair(Node& node, std::string_view address, const SenderOptions& options = {});
 
 }  // namespace tailrace
+#pragma GCC visibility pop

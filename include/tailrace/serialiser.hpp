@@ -11,6 +11,7 @@
 #include <tailrace/typed.hpp>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 /// Specialise this, before the type's first use, with three functions:
@@ -114,3 +115,4 @@ Result<Received<T>> receive(Receiver& in, Deadline deadline = Deadline::never())
 }
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -10,6 +10,7 @@
 #include <string_view>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 /// Specialise this to give a type the name from which its id is made, in place of its C++ name.
@@ -164,3 +165,4 @@ constexpr TypeInfo plain_info(Form form, std::size_t rank = 0) {
 
 }  // namespace detail
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -21,6 +21,7 @@
 #include <typeinfo>
 #include <utility>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 namespace detail {
@@ -271,3 +272,4 @@ Message to_message(Header header, Buffer&& payload) {
 }
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -8,6 +8,7 @@
 #include <tuple>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 namespace detail {
 
@@ -114,3 +115,4 @@ template <class... T>
 }
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -24,6 +24,7 @@
 #include <tailrace/when.hpp>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace tailrace {
 
 struct SpawnOptions {
@@ -154,3 +155,4 @@ class Worker {
 };
 
 }  // namespace tailrace
+#pragma GCC visibility pop

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "link/rendezvous.hpp"
+#include "os/thread_local.hpp"
 #include "progress/errands.hpp"
 #include "progress/wait.hpp"
 
@@ -90,7 +91,7 @@ class End {
 };
 
 /// Whether this thread has sent anything since it last waited to receive.
-constinit inline thread_local bool sent_since_waiting = false;
+constinit inline TAILRACE_FAST_THREAD_LOCAL bool sent_since_waiting = false;
 
 /// The library's way into the public handles.
 struct ChannelAccess {

@@ -3,6 +3,8 @@
 #include <cstddef>
 #include <utility>
 
+#include "os/thread_local.hpp"
+
 namespace tailrace::detail {
 
 /// Keeps up to `Capacity` spare objects for each thread, so that the fast path takes no lock and
@@ -47,7 +49,7 @@ class ThreadCache {
     keep(item);
   }
 
-  static constinit inline thread_local Spares spares{};
+  static constinit inline TAILRACE_FAST_THREAD_LOCAL Spares spares{};
 };
 
 }  // namespace tailrace::detail

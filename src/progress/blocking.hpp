@@ -1,5 +1,7 @@
 #pragma once
 
+#include "os/thread_local.hpp"
+
 namespace tailrace::detail {
 
 /// While one lives, this thread is waiting for something that another thread may have to do. A pool
@@ -11,7 +13,7 @@ class Blocking {
     virtual ~Observer() = default;
     virtual void note_blocked(bool blocked) noexcept = 0;
   };
-  static constinit inline thread_local Observer* observer = nullptr;
+  static constinit inline TAILRACE_FAST_THREAD_LOCAL Observer* observer = nullptr;
 
   Blocking() noexcept {
     if (observer != nullptr) observer->note_blocked(true);

@@ -6,9 +6,12 @@
 #include <tailrace/call.hpp>
 
 namespace tailrace::detail {
-
 class Farm;
 class WorkerCore;
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
+namespace tailrace::detail {
 
 template <class T>
 inline constexpr bool is_typed_payload = false;
@@ -64,3 +67,4 @@ class AssignmentOf final : public PromiseOf<T>, public Assignment {
 };
 
 }  // namespace tailrace::detail
+#pragma GCC visibility pop

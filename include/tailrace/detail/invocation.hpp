@@ -9,8 +9,11 @@
 #include <tuple>
 
 namespace tailrace::detail {
-
 class CallCore;
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
+namespace tailrace::detail {
 
 struct FunctionId {
   std::string_view name;
@@ -170,3 +173,4 @@ class HandlerOf final : public Handler {
 };
 
 }  // namespace tailrace::detail
+#pragma GCC visibility pop

@@ -14,6 +14,7 @@
 #include <tailrace/serialiser.hpp>
 #include <vector>
 
+#pragma GCC visibility push(default)
 namespace tailrace::detail {
 
 constexpr std::size_t aligned_up(std::size_t offset, std::size_t alignment) noexcept {
@@ -171,3 +172,4 @@ inline constexpr std::size_t plain_size = [] {
 }();
 
 }  // namespace tailrace::detail
+#pragma GCC visibility pop

@@ -19,8 +19,11 @@
 #include <vector>
 
 namespace tailrace::detail {
-
 class Engine;
+}  // namespace tailrace::detail
+
+#pragma GCC visibility push(default)
+namespace tailrace::detail {
 
 /// Something to be done once.
 class Job {
@@ -167,3 +170,4 @@ class PromiseOf : public Promise {
 };
 
 }  // namespace tailrace::detail
+#pragma GCC visibility pop

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "link/net/siblings.hpp"
+#include "os/thread_local.hpp"
 
 namespace tailrace::detail::net {
 namespace {
@@ -13,7 +14,7 @@ namespace {
 /// The longest that a sender goes without news of what has been taken or acknowledged.
 constexpr Clock::duration report_interval = std::chrono::milliseconds(1);
 
-constinit thread_local std::uint64_t takes_by_this_thread = 0;
+constinit TAILRACE_FAST_THREAD_LOCAL std::uint64_t takes_by_this_thread = 0;
 
 }  // namespace
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "os/thread_local.hpp"
+
 namespace tailrace::detail::net {
 namespace {
 
@@ -20,7 +22,7 @@ struct Burst {
   Clock::time_point last_write{};
   bool held_back = false;
 };
-constinit thread_local Burst this_threads_burst;
+constinit TAILRACE_FAST_THREAD_LOCAL Burst this_threads_burst;
 
 }  // namespace
 
