@@ -1,12 +1,15 @@
 cmake_minimum_required(VERSION 3.25)
-project(Tailrace VERSION 0.1.0 LANGUAGES CXX)
+project(Tailrace VERSION 0.1.0 LANGUAGES CXX
+  DESCRIPTION "Moves instrument data between threads, processes and hosts")
 
+option(TAILRACE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
+option(TAILRACE_INSTALL "Build and install the shared library and the manual" ${PROJECT_IS_TOP_LEVEL})
 option(TAILRACE_TESTS "Build the tests" OFF)
 option(TAILRACE_BENCH "Build the benchmarks, which need the peers' libraries" OFF)
 option(TAILRACE_FUZZ "Build the libFuzzer targets, which need Clang" OFF)
 option(TAILRACE_LINT "Build the plugin for clang-tidy, which needs Clang's headers" OFF)
 option(TAILRACE_KILL_POINTS "Compile in the hooks at which tests kill a process" OFF)
-option(TAILRACE_UNITY "Compile each folder as one translation unit" OFF)
+option(TAILRACE_UNITY "Compile each folder as one translation unit" ON)
 option(TAILRACE_BRIEF "Leave out the tests to which a sanitizer adds least" OFF)
 option(TAILRACE_WERROR "Treat warnings as errors" OFF)
 
@@ -30,7 +33,8 @@ target_include_directories(tailrace PUBLIC include PRIVATE src)
 target_compile_features(tailrace PUBLIC cxx_std_20)
 target_link_libraries(tailrace
   PUBLIC Threads::Threads
-  PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::zstd PkgConfig::lz4 OpenSSL::SSL highway)
+  PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::zstd PkgConfig::lz4 OpenSSL::SSL
+          tailrace_highway)
 target_include_directories(tailrace SYSTEM PRIVATE
   ${hwloc_INCLUDE_DIRS} "${ucx_include}" ${pmix_INCLUDE_DIRS} "${norm_include}")
 target_link_libraries(tailrace PRIVATE ${CMAKE_DL_LIBS})
@@ -45,7 +49,16 @@ target_link_libraries(tailrace_program
   PRIVATE PkgConfig::toml PkgConfig::xxhash)
 
 add_subdirectory(cli)
-add_subdirectory(examples)
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT TAILRACE_INSTALL)
+  # Another project builds the program only if it asks for it.
+  set_target_properties(tailrace_program tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+if(TAILRACE_INSTALL)
+  include(cmake/Install.cmake)
+endif()
+if(TAILRACE_EXAMPLES OR TAILRACE_TESTS)
+  add_subdirectory(examples)
+endif()
 if(TAILRACE_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -5,6 +5,7 @@
 #include "cluster/multicast.hpp"
 #include "formats/extract.hpp"
 #include "formats/inspect.hpp"
+#include "manual.hpp"
 #include "os/terminal.hpp"
 #include "os/text.hpp"
 #include "run/commands.hpp"
@@ -12,6 +13,7 @@
 #include "run/ctl.hpp"
 #include "run/launch.hpp"
 #include "run/persistent.hpp"
+#include "run/scaffold.hpp"
 #include "run/tap.hpp"
 #include "run/worker.hpp"
 
@@ -25,6 +27,7 @@ struct Arguments {
   runner::CtlOptions ctl;
   runner::LaunchOptions launch;
   std::string recording;
+  std::string project;
   std::uint32_t source = 0;
   bool json = false;
 };
@@ -224,6 +227,11 @@ void define_commands(CLI::App& app, Arguments& arguments) {
         ->required()
         ->type_name("");
   }
+
+  app.add_subcommand("new", "Make a small project with one device and a topology")
+      ->add_option("NAME", arguments.project, "The directory to make, which also names the device")
+      ->required()
+      ->type_name("");
 }
 
 /// CLI11 complains of what is missing before what is misspelt, and suggests nothing.
@@ -259,6 +267,7 @@ int dispatch(int argc, char** argv) {
   app.require_subcommand(1);
   app.footer("Exit status: 0 done; 1 the run failed, or data was lost; 2 bad usage or input.");
   define_commands(app, arguments);
+  if (argc == 2 && argv[1] == cli::manual_flag) return cli::print_manual(app);
   if (argc == 1) {
     std::fputs(app.help().c_str(), stderr);
     return 2;
@@ -277,6 +286,7 @@ int dispatch(int argc, char** argv) {
     return runner::show_status(arguments.run.domain, arguments.json);
   if (app.got_subcommand("ctl")) return runner::control_run(arguments.ctl);
   if (app.got_subcommand("persistent")) return runner::manage_persistent(arguments.persistent);
+  if (app.got_subcommand("new")) return runner::make_project(arguments.project, TAILRACE_VERSION);
   if (app.got_subcommand("launch")) return runner::launch_ranks(arguments.launch);
   if (app.got_subcommand("tap")) return runner::tap_run(arguments.tap);
   if (app.got_subcommand("inspect")) {

@@ -15,7 +15,7 @@ pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 # libhwy.so calibrates a timer for 6 ms whenever it is loaded, so only a program that calls into it
 # is linked to it. HWY_DYNAMIC_DISPATCH does; kernels avoid that by asking __builtin_cpu_supports().
 pkg_check_modules(highway REQUIRED libhwy>=1.0.3)
-add_library(highway INTERFACE IMPORTED)
-target_include_directories(highway INTERFACE ${highway_INCLUDE_DIRS})
-target_link_libraries(highway INTERFACE
+add_library(tailrace_highway INTERFACE IMPORTED)
+target_include_directories(tailrace_highway INTERFACE ${highway_INCLUDE_DIRS})
+target_link_libraries(tailrace_highway INTERFACE
   -Wl,--push-state,--as-needed ${highway_LINK_LIBRARIES} -Wl,--pop-state)

@@ -1,14 +1,35 @@
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
-set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+if(NOT CMAKE_RUNTIME_OUTPUT_DIRECTORY)
+  set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+endif()
 
 # The library's objects serve a static library, a shared one and a Python module. Every target has
 # the same flags, so that all can use one precompiled header. What a public header declares between
 # `#pragma GCC visibility push(default)` and `pop` is exported, and nothing else.
 add_compile_options(
   -fPIC -fno-semantic-interposition -fvisibility=hidden -fvisibility-inlines-hidden)
+if(TAILRACE_KILL_POINTS)
+  add_compile_definitions(TAILRACE_KILL_POINTS)
+endif()
+
+# Sets `result` to every source file under the given folders.
+function(tailrace_sources result)
+  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${patterns})
+  set(${result} ${found} PARENT_SCOPE)
+endfunction()
+
+# The rest is for work on Tailrace itself. A project that includes it makes its own choices.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  return()
+endif()
+
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set_property(CACHE CMAKE_BUILD_TYPE PROPERTY VALUE Release)
+endif()
 
 add_compile_options(-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
@@ -20,9 +41,6 @@ else()
 endif()
 if(TAILRACE_WERROR)
   add_compile_options(-Werror)
-endif()
-if(TAILRACE_KILL_POINTS)
-  add_compile_definitions(TAILRACE_KILL_POINTS)
 endif()
 
 find_program(TAILRACE_CCACHE ccache)
@@ -45,10 +63,3 @@ find_program(TAILRACE_MOLD mold)
 if(TAILRACE_MOLD AND TAILRACE_TESTS)
   add_link_options(-fuse-ld=mold)
 endif()
-
-# Sets `result` to every source file under the given folders.
-function(tailrace_sources result)
-  list(TRANSFORM ARGN APPEND "/*.cpp" OUTPUT_VARIABLE patterns)
-  file(GLOB_RECURSE found CONFIGURE_DEPENDS ${patterns})
-  set(${result} ${found} PARENT_SCOPE)
-endfunction()

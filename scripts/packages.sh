@@ -13,10 +13,13 @@ peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceory
   libzmq3-dev libfftw3-mpi-dev)
 
 build_packages=(g++ ccache "${library_packages[@]}")
+deb_packages=(dpkg-dev file)
 test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux
   iproute2 nftables mount openmpi-bin hostname)
 bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin mpich iceoryx
   ucx-utils iproute2 util-linux mount hostname nftables)
+# For tests/package, in which Clang lists what the public headers declare.
+test_packages+=("${deb_packages[@]}" git clang-19)
 slurm_packages=(munge slurmctld slurmd slurm-client)
 fuzz_packages=("${build_packages[@]}" "${clang_packages[@]}")
 format_packages=(clang-format-19)

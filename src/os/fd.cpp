@@ -15,7 +15,8 @@
 namespace tailrace {
 
 namespace detail {
-std::uint32_t fork_generation = 0;
+// Inline code in <tailrace/buffer.hpp>, which is of a later layer, reads it.
+[[gnu::visibility("default")]] std::uint32_t fork_generation = 0;
 }  // namespace detail
 
 namespace os {
