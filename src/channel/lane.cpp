@@ -60,7 +60,9 @@ void Lane::remove(Outlet& outlet) {
   Remains remains = outlet.link->recover();
   const auto requeue = [&](auto& messages) {
     for (auto message = messages.rbegin(); message != messages.rend(); ++message) {
-      if (!message->empty()) put_back(std::move(*message));
+      if (message->empty()) continue;
+      put_back(std::move(*message));
+      if (at_least_once_ && counters_ != nullptr) counters_->repeats.add();
     }
   };
   if (at_least_once_) return requeue(outlet.kept);
@@ -194,7 +196,7 @@ void Lane::end() {
 }
 
 void Lane::note_drop() {
-  ++stats_.dropped;
+  count_drops(1);
   if (!outlets_.empty()) outlets_.back()->link->note_drop();
 }
 

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "channel/callees.hpp"
+#include "cluster/channel_counters.hpp"
 #include "link/link.hpp"
 #include "message/sieve.hpp"
 
@@ -38,6 +39,9 @@ class Lane {
   /// it waits for ever.
   void expect(const ReceiverTerms& receiver);
   Callees& callees() noexcept { return callees_; }
+  /// Those of its channel. Null outside a topology.
+  ChannelCounters* counters() const noexcept { return counters_; }
+  void count_into(ChannelCounters* counters) noexcept { counters_ = counters; }
   /// The receiver's stream ends as soon as nothing has to go to it.
   void retire(const std::string& name);
   bool retired() const noexcept { return retired_; }
@@ -114,7 +118,7 @@ class Lane {
       if (++turn_ >= outlets_.size()) turn_ = 0;
       chosen_ = outlets_[turn_];
       if (!usable(*chosen_)) continue;
-      if (overflow_ == Overflow::drop_oldest) stats_.dropped += chosen_->link->drop_oldest(demand);
+      if (overflow_ == Overflow::drop_oldest) count_drops(chosen_->link->drop_oldest(demand));
       const Offer outcome = chosen_->link->offer(message, demand);
       chosen_->used = true;
       if (outcome == Offer::ready || outcome == Offer::needs_copy) return outcome;
@@ -126,6 +130,10 @@ class Lane {
   }
   bool usable(const Outlet& outlet) const noexcept {
     return !outlet.ended && (!at_least_once_ || outlet.kept.size() < OutLink::unacknowledged_limit);
+  }
+  void count_drops(std::uint64_t count) noexcept {
+    stats_.dropped += count;
+    if (counters_ != nullptr) counters_->dropped.add(count);
   }
   void set_terms(const ReceiverTerms& terms);
   void keep_or_discard(Message& message, const Demand& demand);
@@ -149,6 +157,7 @@ class Lane {
   std::size_t window_ = 0;
   Sieve sieve_;
   std::vector<std::uint32_t> numbers_;
+  ChannelCounters* counters_ = nullptr;
 };
 
 }  // namespace tailrace::detail

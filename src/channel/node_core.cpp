@@ -119,10 +119,15 @@ Result<> NodeCore::wait_for_memory(const Pool& pool, std::size_t size, Deadline 
   return {expiry_of(deadline), describe_holders(pool, size)};
 }
 
+std::vector<Ledger::Debtor> NodeCore::debtors(const Pool* pool) const {
+  auto all = host_.ledger->debtors(pool);
+  host_.network->add_debtors(pool, all);
+  return all;
+}
+
 std::string NodeCore::describe_holders(const Pool& pool, std::size_t wanted) const {
   constexpr std::size_t most_named = 8;
-  auto debtors = host_.ledger->debtors(&pool);
-  host_.network->add_debtors(&pool, debtors);
+  auto debtors = this->debtors(&pool);
   std::sort(debtors.begin(), debtors.end(), [](auto& a, auto& b) { return a.bytes > b.bytes; });
   const std::size_t allocated = pool.allocated();
   std::string text =
@@ -222,9 +227,7 @@ void NodeCore::close(bool in_order) noexcept {
 NodeStats NodeCore::stats() {
   NodeStats stats;
   if (inherited()) return stats;
-  auto debtors = host_.ledger->debtors(nullptr);
-  host_.network->add_debtors(nullptr, debtors);
-  for (const auto& debtor : debtors) stats.bytes_lent += debtor.bytes;
+  for (const auto& debtor : debtors(nullptr)) stats.bytes_lent += debtor.bytes;
   stats.bytes_allocated = pool_->allocated() + (pool_->shared() ? 0 : shared_pool_->allocated());
   stats.bytes_borrowed = host_.ledger->bytes_borrowed();
   stats.bytes_copied = bytes_copied();

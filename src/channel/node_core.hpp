@@ -10,6 +10,7 @@
 
 #include "channel/stalls.hpp"
 #include "cluster/holding.hpp"
+#include "link/local/ledger.hpp"
 #include "link/rendezvous.hpp"
 #include "memory/pool.hpp"
 #include "memory/small_block.hpp"
@@ -53,6 +54,8 @@ class NodeCore {
   std::size_t shared_spare();
   /// Sends what this thread has left to be packed with its next messages.
   void end_burst();
+  /// Who has been lent how much: of that pool, or with null of all.
+  std::vector<Ledger::Debtor> debtors(const Pool* pool) const;
   std::string describe_holders(const Pool& pool, std::size_t wanted) const;
 
   /// Throws Error if the node is closed.

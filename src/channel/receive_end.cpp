@@ -38,14 +38,22 @@ inline Result<> ReceiveEnd::take_locked(Message& message, std::unique_ptr<Parcel
       if (room.status() == Status::would_block) continue;
       if (!room) return room;
       parcel = std::move(inlet.parcel);
-    } else {
-      ++stats_.messages;
-      stats_.bytes += message.payload_bytes();
     }
-    const Message& taken = parcel ? parcel->message : message;
+    Message& taken = parcel ? parcel->message : message;
+    const std::size_t bytes = taken.payload_bytes();
+    if (!parcel) {
+      ++stats_.messages;
+      stats_.bytes += bytes;
+    }
     taken_at_most_once_ += MessageAccess::has_receipts(taken) ? 0 : 1;
     inlet.feed->last_frame = taken[0].header.frame;
     feed = inlet.feed->id;
+    if (ChannelCounters* const counters = inlet.feed->counters) {
+      counters->messages.add();
+      counters->bytes.add(bytes);
+      if ((taken[0].header.flags & timed_flag) != 0) [[unlikely]]
+        count_timed(taken, *counters);
+    }
     if (inlet.hung_up) settle();
     return {};
   }

@@ -4,9 +4,11 @@
 // on the engine's thread; a link whose sender has gone stays until it has been emptied.
 
 #include <list>
+#include <map>
 
 #include "channel/end.hpp"
 #include "channel/unpacking.hpp"
+#include "cluster/channel_counters.hpp"
 #include "message/access.hpp"
 #include "message/packing.hpp"
 
@@ -102,6 +104,7 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
     std::uint64_t last_frame = 0;
     bool summoned = false;
     Clock::time_point excused_until{};
+    ChannelCounters* counters = nullptr;
   };
   struct Parcel {
     Message message;
@@ -171,6 +174,7 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   std::uint64_t taken_at_most_once_ = 0;
 
   std::list<Feed> feeds_;
+  std::map<std::string, ChannelCounters*> counters_;  ///< By address.
   std::uint64_t next_number_ = 0;
   std::uint32_t senders_to_end_;
   bool no_restarts_ = false;

@@ -18,6 +18,7 @@ void ReceiveEnd::listen(EndInfo info, const std::vector<std::string>& expected) 
   {
     const std::lock_guard lock(lock_);
     call_ = info.call;
+    if (info.counters_of) counters_[info.address] = info.counters_of({});
     if (call_ && info.follows_stalls && !summoning_) {
       summoning_ = std::make_unique<Task>(node_->host().engine, shared_from_this(),
                                           &ReceiveEnd::summon_again);
@@ -63,6 +64,8 @@ void ReceiveEnd::adopt(std::unique_ptr<InLink> link, const std::string& address)
         feed,
         {.id = number, .address = address, .name = link->sender(), .expected = call_ != nullptr});
   }
+  if (const auto found = counters_.find(address); found != counters_.end())
+    feed->counters = found->second;
   feed->summoned = false;
   feed->excused_until = {};
   feed->ended = false;

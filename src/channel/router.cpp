@@ -21,6 +21,7 @@ Router::Router(const EndInfo& info, const std::vector<ReceiverTerms>& expected, 
       at_least_once_(info.at_least_once),
       takeover_patience_(info.takeover_patience),
       call_(std::move(call)),
+      counters_of_(info.counters_of),
       stats_(stats),
       frames_(pattern_ == Pattern::by_frame ? info.shape.receivers : 1) {
   for (const ReceiverTerms& receiver : expected) expect(receiver);
@@ -158,6 +159,14 @@ bool Router::has_room_again(bool arm, bool patient) {
   return std::all_of(turned_away_.begin(), turned_away_.end(), [&](const Portion& portion) {
     return lets_pass(*portion.lane, portion.demand, arm, patient);
   });
+}
+
+void Router::find_full(std::vector<ChannelCounters*>& full) {
+  for (const Portion& portion : turned_away_) {
+    if (portion.lane->counters() != nullptr &&
+        !lets_pass(*portion.lane, portion.demand, false, false))
+      full.push_back(portion.lane->counters());
+  }
 }
 
 bool Router::has_room_for_small(bool arm) {

@@ -54,6 +54,8 @@ class Router {
   bool has_room_again(bool arm, bool patient);
   /// Likewise for some small message.
   bool has_room_for_small(bool arm);
+  /// Appends the counters of the lanes that have no room for the message last turned away.
+  void find_full(std::vector<ChannelCounters*>& full);
   /// Whether a lane has begun a backlog since the last call, which somebody must now tend.
   bool take_new_backlog() noexcept { return std::exchange(new_backlog_, false); }
 
@@ -126,6 +128,7 @@ class Router {
   const bool at_least_once_;
   const Clock::duration takeover_patience_;
   const Callees::Call call_;
+  const decltype(EndInfo::counters_of) counters_of_;
   SenderStats& stats_;
   FrameMap frames_;
   std::uint64_t lowest_lately_ = 0;  ///< Of the frames offered since the last look().

@@ -9,6 +9,7 @@ namespace tailrace::detail {
 void Router::expect(const ReceiverTerms& receiver) {
   if (pattern_ != Pattern::push || lanes_.empty()) add_lane();
   lanes_.back()->expect(receiver);
+  if (counters_of_) lanes_.back()->count_into(counters_of_(receiver.name));
 }
 
 std::optional<std::uint32_t> Router::lane_expecting(const std::string& name) const {

@@ -72,6 +72,10 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   void hold_frames(const std::function<std::uint64_t()>& reached);
   void share_frames(const std::vector<FrameTable>& tables, std::size_t keep);
   std::uint32_t receiver_of(std::uint64_t frame);
+  /// As Router::find_full().
+  void find_full(std::vector<ChannelCounters*>& full);
+  /// The messages that wait for the receivers of one channel.
+  std::uint64_t queued_on(const ChannelCounters& channel);
 
   /// Tells the receivers of a stall of the node's. Its frame is lowered to the last one sent here,
   /// unless the node has `caught_up` with it.

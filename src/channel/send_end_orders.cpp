@@ -65,6 +65,19 @@ std::uint32_t SendEnd::receiver_of(std::uint64_t frame) {
   return router_.frames().receiver(frame);
 }
 
+void SendEnd::find_full(std::vector<ChannelCounters*>& full) {
+  const std::lock_guard lock(lock_);
+  router_.find_full(full);
+}
+
+std::uint64_t SendEnd::queued_on(const ChannelCounters& channel) {
+  const std::lock_guard lock(lock_);
+  std::uint64_t queued = 0;
+  for (const auto& lane : router_.lanes())
+    queued += lane->counters() == &channel ? lane->queued() : 0;
+  return queued;
+}
+
 void SendEnd::look() {
   const std::lock_guard lock(lock_);
   if (closed_) return;

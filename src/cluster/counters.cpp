@@ -15,10 +15,20 @@ std::uint64_t Counters::progress() const noexcept {
          resume_frame.get();
 }
 
+void Counters::stop_watches() noexcept {
+  const Clock::time_point now = Clock::now();
+  for (Stopwatch* watch : {&idle_ns, &blocked_ns, &paced_ns, &resting_ns, &credit_ns, &memory_ns,
+                           &delivery_ns, &outside_ns, &running_ns}) {
+    watch->stop(now);
+  }
+}
+
 std::vector<std::uint64_t> Counters::values() const {
+  Counters settled = *this;
+  settled.stop_watches();
   std::vector<std::uint64_t> all(counter_count);
   for (std::size_t at = 0; at < all.size(); ++at)
-    all[at] = reinterpret_cast<const Counter*>(this)[at].get();
+    all[at] = reinterpret_cast<const Counter*>(&settled)[at].get();
   return all;
 }
 

@@ -1,32 +1,14 @@
 #pragma once
 
 #include <array>
-#include <atomic>
 #include <cstdint>
+#include <span>
 #include <vector>
 
+#include "cluster/channel_counters.hpp"
 #include "os/mapping.hpp"
 
 namespace tailrace::detail {
-
-/// A number that one thread writes and any process reads. Relaxed: it orders nothing else.
-class Counter {
- public:
-  Counter() noexcept = default;
-  Counter(const Counter& other) noexcept : value_(other.get()) {}
-  // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stores what it has just loaded
-  Counter& operator=(const Counter& other) noexcept {
-    set(other.get());
-    return *this;
-  }
-
-  std::uint64_t get() const noexcept { return value_.load(std::memory_order_relaxed); }
-  void set(std::uint64_t value) noexcept { value_.store(value, std::memory_order_relaxed); }
-  void add(std::uint64_t amount = 1) noexcept { set(get() + amount); }
-
- private:
-  std::atomic<std::uint64_t> value_;
-};
 
 /// The most taps that a run has at once.
 inline constexpr std::uint32_t tap_limit = 16;
@@ -47,7 +29,14 @@ struct Counters {
   Counter recorded_complete, recorded_incomplete;
 
   /// Time spent waiting for input, for its pace or for the run to end; and for credit or memory.
-  Counter idle_ns, blocked_ns;
+  Stopwatch idle_ns, blocked_ns;
+  /// Of `idle_ns`: in Device::wait_until(); and waiting for an order, as in a pause.
+  Stopwatch paced_ns, resting_ns;
+  /// Of `blocked_ns`: for a port's credit; for memory; for the last messages to be delivered; and
+  /// for a peer that is no part of the topology.
+  Stopwatch credit_ns, memory_ns, delivery_ns, outside_ns;
+  /// From Start until the device has stopped. What is neither idle nor blocked is busy.
+  Stopwatch running_ns;
 
   /// Messages that would be lost if the device died now: taken, not yet dealt with, and not going
   /// to be sent again. The supervisor adds it to the run's losses at a crash, and clears it.
@@ -80,26 +69,45 @@ struct Counters {
 
   /// A number that changes whenever the replica gets anything done.
   std::uint64_t progress() const noexcept;
-  /// All of them, in order, for another host.
+  void stop_watches() noexcept;
+  /// All of them, in order, for another host, where the watches stand still.
   std::vector<std::uint64_t> values() const;
   void assign(const std::vector<std::uint64_t>& values) noexcept;
 };
 
-/// Counters in shared memory, all zero at first.
+/// A replica's counters in shared memory, all zero at first. `ends` is how many channels it has.
 class CounterPage {
  public:
-  CounterPage() : CounterPage(os::create_sealed_memory("tailrace-counters", os::page_size)) {}
-  explicit CounterPage(os::Fd memory)
-      : memory_(std::move(memory)), mapping_(os::Mapping::shared(memory_, os::page_size, true)) {}
+  explicit CounterPage(std::size_t ends = 0)
+      : CounterPage(os::create_sealed_memory("tailrace-counters", size_for(ends)), ends) {}
+  explicit CounterPage(os::Fd memory, std::size_t ends = 0)
+      : memory_(std::move(memory)),
+        mapping_(os::Mapping::shared(memory_, size_for(ends), true)),
+        ends_(ends) {}
 
   const os::Fd& descriptor() const noexcept { return memory_; }
-  Counters& counters() const noexcept { return *reinterpret_cast<Counters*>(mapping_.data()); }
+  Counters& counters() const noexcept { return head().counters; }
+  Absences& absences() const noexcept { return head().absences; }
+  /// By ChannelPlan::end.
+  std::span<ChannelCounters> channels() const noexcept {
+    return {reinterpret_cast<ChannelCounters*>(&head() + 1), ends_};
+  }
 
  private:
-  static_assert(sizeof(Counters) <= os::page_size);
+  struct Head {
+    Counters counters;
+    Absences absences;
+  };
+
+  static std::size_t size_for(std::size_t ends) noexcept {
+    const std::size_t bytes = sizeof(Head) + ends * sizeof(ChannelCounters);
+    return (bytes + os::page_size - 1) / os::page_size * os::page_size;
+  }
+  Head& head() const noexcept { return *reinterpret_cast<Head*>(mapping_.data()); }
 
   os::Fd memory_;
   os::Mapping mapping_;
+  std::size_t ends_;
 };
 
 }  // namespace tailrace::detail

@@ -34,7 +34,7 @@
 namespace tailrace::detail {
 
 /// A supervisor and a device program must agree on this. It covers Counters too.
-inline constexpr std::uint32_t line_version = 4;
+inline constexpr std::uint32_t line_version = 5;
 
 /// An option's value as text: "true", "12", "0.5" or a string's own characters.
 struct Setting {
@@ -56,6 +56,7 @@ struct ChannelPlan {
   std::size_t window = 0;
   Overflow overflow = Overflow::block;
   Filter filter{};
+  std::uint32_t end = 0;  ///< Its place among this device's channels, in the topology's order.
 
   std::string name_of(std::uint32_t replica) const {
     return replica_name(device, initial_replicas, replica);
@@ -107,6 +108,12 @@ struct Plan {
   Clock::duration host_timeout{};
 
   bool in_cluster() const noexcept { return host_timeout.count() != 0; }
+  /// How many channels it has.
+  std::size_t ends() const noexcept {
+    std::size_t count = inputs.size();
+    for (const PortPlan& port : outputs) count += port.channels.size();
+    return count;
+  }
 };
 
 /// What one `tailrace tap` wants of a port.
@@ -248,9 +255,15 @@ struct Failed {
   bool bad_input = false;
   bool drained = false;
 };
+/// A sender's share of a channel.
+struct ChannelUsage {
+  std::uint64_t queued = 0;  ///< Messages that no receiver has taken yet.
+  std::uint64_t bytes_lent = 0;
+};
 struct Usage {
   std::uint64_t bytes_held = 0;  ///< Of its own pool, and borrowed.
   std::uint64_t bytes_lent = 0;
+  std::map<std::uint32_t, ChannelUsage> channels{};  ///< By ChannelPlan::end.
 };
 /// Something that the user should hear of at once, though the device goes on.
 struct Warning {

@@ -9,12 +9,13 @@ namespace tailrace::detail {
 
 Inputs::Inputs(const std::shared_ptr<NodeCore>& node, Neighbours& neighbours,
                const StandingOrders& orders, const Plan& plan, const Declaration& declared,
-               Counters& counters)
+               const CounterPage& page)
     : node_(*node),
       orders_(orders),
       plan_(plan),
       declared_(declared),
-      counters_(counters),
+      counters_(page.counters()),
+      absences_(page.absences()),
       spinner_(node->spin()) {
   for (const Declaration::Input& input : declared.inputs) {
     Port port;
@@ -82,9 +83,16 @@ Result<> Inputs::take(Port& port, Message& message, bool arm) {
                      Deadline(port.frames->next_check()).passed();
     if (!ready && !due) return Status::would_block;
     if (!port.repeated) counters_.in_hand.set(held() + 1);
-    return port.frames->step(message, arm);
+    Result<> stepped = port.frames->step(message, arm);
+    if (!message.empty() && port.frames->assembler().stats().incomplete != 0)
+      count_absences(message);
+    return stepped;
   }
   return ready ? port.end->take(message, arm, feed) : Status::would_block;
+}
+
+void Inputs::count_absences(const Message& frame) {
+  for (const std::uint32_t source : frame.missing_sources()) absences_.add(source);
 }
 
 void Inputs::count(Port& port) {
@@ -129,7 +137,7 @@ Inputs::Look Inputs::look(Arrival& arrival, bool arm) {
 void Inputs::done() { counters_.in_hand.set(held()); }
 
 Inputs::Look Inputs::wait(Arrival& arrival) {
-  const Clock::time_point start = Clock::now();
+  const Spell idle(counters_.idle_ns);
   Look found = Look::nothing;
   const auto attempt = [&](bool arm) {
     found = look(arrival, arm);
@@ -156,7 +164,6 @@ Inputs::Look Inputs::wait(Arrival& arrival) {
       events_.wait(std::min(wake, next_check()));
     }
   }
-  counters_.idle_ns.add(nanoseconds_since(start));
   return found;
 }
 

@@ -24,7 +24,7 @@ class Inputs {
 
   Inputs(const std::shared_ptr<NodeCore>& node, Neighbours& neighbours,
          const StandingOrders& orders, const Plan& plan, const Declaration& declared,
-         Counters& counters);
+         const CounterPage& page);
 
   /// Puts the frame builder or the ordered merge, if there is one, on its port.
   void start(const Start& order);
@@ -61,6 +61,7 @@ class Inputs {
 
   Result<> take(Port& port, Message& message, bool arm);
   void count(Port& port);
+  void count_absences(const Message& frame);
   std::uint64_t held() const noexcept;
   Clock::time_point next_check() const noexcept;
   bool upstream_stalled();
@@ -70,6 +71,7 @@ class Inputs {
   const Plan& plan_;
   const Declaration& declared_;
   Counters& counters_;
+  Absences& absences_;
   std::vector<Port> ports_;
   std::vector<std::shared_ptr<ReceiveEnd>> others_;
   std::size_t turn_ = 0;

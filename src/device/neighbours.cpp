@@ -1,5 +1,7 @@
 #include "device/neighbours.hpp"
 
+#include <algorithm>
+
 #include "channel/node_core.hpp"
 
 namespace tailrace::detail {
@@ -9,16 +11,24 @@ ReceiverTerms terms_of(const ChannelPlan& channel, std::uint32_t replica) {
   return {channel.name_of(replica), replica, channel.overflow, channel.filter, channel.window};
 }
 
+/// Whether a Ledger::Debtor is a receiver of that channel.
+bool is_on(const std::string& label, const PortPlan& port, const ChannelPlan& channel) {
+  const auto names = [&](const char* after) {
+    return label.find("'" + channel.device + after) != std::string::npos;
+  };
+  return label.ends_with("' on " + port.address) && (names("'") || names("/"));
+}
+
 }  // namespace
 
 Neighbours::Neighbours(std::shared_ptr<NodeCore> node, const Plan& plan, const Connect& order,
-                       const std::shared_ptr<Tether>& tether, const Counters& counters)
+                       const std::shared_ptr<Tether>& tether, const CounterPage& page)
     : node_(std::move(node)),
       replica_(plan.replica),
       follows_stalls_(order.follows_stalls),
       host_timeout_(plan.host_timeout),
       tether_(tether),
-      counters_(counters),
+      page_(page),
       switchboard_(Switchboard::create(node_->host(), order.reach)),
       dialler_(Dialler::create(node_->host().engine, switchboard_,
                                [tether](const Answer& answer) { tether->send(answer); })) {}
@@ -35,6 +45,11 @@ std::shared_ptr<SendEnd> Neighbours::open(const PortPlan& output) {
                      address = output.address](const std::string& peer) {
     if (const auto alive = dialler.lock()) alive->call(address, peer);
   };
+  const auto counters_of = [channels = output.channels,
+                            all = page_.channels()](const std::string& peer) {
+    const std::string device = peer.substr(0, peer.find('/'));
+    return &all[std::ranges::find(channels, device, &ChannelPlan::device)->end];
+  };
   auto end = SendEnd::open(
       node_,
       {.address = output.address,
@@ -46,7 +61,8 @@ std::shared_ptr<SendEnd> Neighbours::open(const PortPlan& output) {
        .switchboard = switchboard_,
        .call = call,
        .idle_timeout = output.idle_timeout,
-       .takeover_patience = output.takeover_patience},
+       .takeover_patience = output.takeover_patience,
+       .counters_of = counters_of},
       receivers);
   outputs_.push_back({output, end});
   return end;
@@ -61,6 +77,7 @@ void Neighbours::listen(const std::shared_ptr<ReceiveEnd>& end, const PortPlan& 
   const auto summon = [dialler = std::weak_ptr(dialler_)](const std::string& peer) {
     if (const auto alive = dialler.lock()) alive->summon(peer);
   };
+  ChannelCounters* const counters = &page_.channels()[channel.end];
   end->listen({.address = input.address,
                .shape = {input.pattern, 0, replica_},
                .window = channel.window,
@@ -69,9 +86,24 @@ void Neighbours::listen(const std::shared_ptr<ReceiveEnd>& end, const PortPlan& 
                .filter = channel.filter,
                .switchboard = switchboard_,
                .call = summon,
-               .silence_excused = 2 * host_timeout_},
+               .silence_excused = 2 * host_timeout_,
+               .counters_of = [counters](const std::string& /*peer*/) { return counters; }},
               senders);
   inputs_.push_back({input, end});
+}
+
+std::map<std::uint32_t, ChannelUsage> Neighbours::usage() const {
+  std::map<std::uint32_t, ChannelUsage> all;
+  const std::vector<Ledger::Debtor> debtors = node_->debtors(nullptr);
+  for (const auto& [port, end] : outputs_) {
+    for (const ChannelPlan& channel : port.channels) {
+      ChannelUsage& usage = all[channel.end];
+      usage.queued = end->queued_on(page_.channels()[channel.end]);
+      for (const auto& [label, bytes] : debtors)
+        usage.bytes_lent += is_on(label, port, channel) ? bytes : 0;
+    }
+  }
+  return all;
 }
 
 void Neighbours::obey(const Order& order, bool missed) {
@@ -97,7 +129,7 @@ void Neighbours::obey(const Order& order, bool missed) {
   } else if (const auto* const hold = std::get_if<HoldFrames>(&order)) {
     // An earlier life may have answered, and then counted a frame that it had to hold.
     for (SendEnd* end : by_frame_to(hold->device)) {
-      end->hold_frames([&] { return missed ? 0 : counters_.frames_reached.get(); });
+      end->hold_frames([&] { return missed ? 0 : page_.counters().frames_reached.get(); });
     }
   } else if (const auto* const share = std::get_if<ShareFrames>(&order)) {
     for (SendEnd* end : by_frame_to(share->device)) end->share_frames(share->tables, share->keep);

@@ -14,13 +14,15 @@ namespace tailrace::detail {
 class Neighbours {
  public:
   Neighbours(std::shared_ptr<NodeCore> node, const Plan& plan, const Connect& order,
-             const std::shared_ptr<Tether>& tether, const Counters& counters);
+             const std::shared_ptr<Tether>& tether, const CounterPage& page);
 
   std::shared_ptr<SendEnd> open(const PortPlan& output);
   void listen(const std::shared_ptr<ReceiveEnd>& end, const PortPlan& input);
 
   /// `missed` says that the order came before the ports were open.
   void obey(const Order& order, bool missed);
+  /// By ChannelPlan::end, for the channels that it sends on.
+  std::map<std::uint32_t, ChannelUsage> usage() const;
   void close() noexcept { switchboard_->close(); }
 
  private:
@@ -41,7 +43,7 @@ class Neighbours {
   const bool follows_stalls_;
   const Clock::duration host_timeout_;
   const std::shared_ptr<Tether> tether_;
-  const Counters& counters_;
+  const CounterPage& page_;
   const std::shared_ptr<Switchboard> switchboard_;
   const std::shared_ptr<Dialler> dialler_;
   std::vector<Port<SendEnd>> outputs_;

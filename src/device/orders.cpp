@@ -83,7 +83,9 @@ void StandingOrders::obey(const Order& order) {
   } else if (std::holds_alternative<AskUsage>(order)) {
     const auto node = node_.lock();
     const NodeStats stats = node ? node->stats() : NodeStats{};
-    tether_->send(Usage{stats.bytes_allocated + stats.bytes_borrowed, stats.bytes_lent});
+    Usage usage{stats.bytes_allocated + stats.bytes_borrowed, stats.bytes_lent};
+    if (neighbours_ != nullptr) usage.channels = neighbours_->usage();
+    tether_->send(usage);
   } else {
     neighbours_ != nullptr ? neighbours_->obey(order, false) : missed_.push_back(order);
     if (const auto* hold = std::get_if<HoldFrames>(&order)) tether_->send(Obeyed{hold->errand});

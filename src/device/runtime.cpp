@@ -61,7 +61,8 @@ class Life {
 
   void configure(const DeviceType& type) {
     context_.emplace(await<Configure>().plan);
-    page_ = std::make_shared<CounterPage>(orders_.tether().take_attachment());
+    page_ =
+        std::make_shared<CounterPage>(orders_.tether().take_attachment(), context_->plan.ends());
     if (!context_->plan.heap) orders_.exit_if_stuck(page_);
     device_ = context_->make(type);
     os::kill_point("device.configured");
@@ -69,7 +70,7 @@ class Life {
   }
 
   void connect() {
-    session_.emplace(*context_, await<Connect>(), orders_, engine_, page_->counters());
+    session_.emplace(*context_, await<Connect>(), orders_, engine_, *page_);
     device_->on_connect();
     os::kill_point("device.connected");
     const auto& sources = context_->declared.sources;
@@ -95,6 +96,7 @@ class Life {
     os::kill_point("device.drained");
     device_->on_run_stop();
     device_->on_stop();
+    page_->counters().running_ns.stop(Clock::now());
     drained_ = true;
     if (bad_input) std::rethrow_exception(bad_input);
     orders_.tether().send(Finished{});

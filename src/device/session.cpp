@@ -21,24 +21,24 @@ NodeOptions node_options(const Plan& plan) {
 }  // namespace
 
 Session::Session(DeviceContext& context, const Connect& order, StandingOrders& orders,
-                 const std::shared_ptr<Engine>& engine, Counters& counters)
+                 const std::shared_ptr<Engine>& engine, const CounterPage& page)
     : context_(context),
       orders_(orders),
-      counters_(counters),
-      resume_frame_(counters.resume_frame.get()),
-      resume_point_(std::make_shared<ResumePoint>(counters)),
+      page_(page),
+      resume_frame_(counters_.resume_frame.get()),
+      resume_point_(std::make_shared<ResumePoint>(counters_)),
       node_(std::make_shared<NodeCore>(node_options(context.plan), engine, Holding::on_demand)),
       fellowship_(node_, context.plan, order, orders.liaison()),
-      neighbours_(node_, context.plan, order, orders.shared_tether(), counters),
-      inputs_(node_, neighbours_, orders, context.plan, context.declared, counters),
+      neighbours_(node_, context.plan, order, orders.shared_tether(), page),
+      inputs_(node_, neighbours_, orders, context.plan, context.declared, page),
       outputs_(context.declared.outputs.size()),
-      opened_inputs_(inputs_, orders, counters),
-      opened_outputs_(outputs_.size(), orders, counters),
+      opened_inputs_(inputs_, orders, counters_),
+      opened_outputs_(outputs_.size(), orders, counters_),
       taps_(node_options(context.plan), context.declared.outputs, engine, node_->stalls(),
-            counters),
-      owed_messages_(counters.unacknowledged.get()) {
-  if (counters.highest_frame.get() != 0 || owed_messages_ != 0) {
-    owed_through_ = counters.highest_frame.get();
+            counters_),
+      owed_messages_(counters_.unacknowledged.get()) {
+  if (counters_.highest_frame.get() != 0 || owed_messages_ != 0) {
+    owed_through_ = counters_.highest_frame.get();
   }
   for (const PortPlan& channel : context.plan.outputs) {
     const auto& ports = context.declared.outputs;
@@ -47,6 +47,7 @@ Session::Session(DeviceContext& context, const Connect& order, StandingOrders& o
     outlet.at_least_once = channel.at_least_once;
     outlet.by_frame = channel.pattern == Pattern::by_frame;
     outlet.plan = &channel;
+    outlet.sampler = LatencySampler(channel);
     outlet.end = neighbours_.open(channel);
   }
   if (context.plan.restarted) {
@@ -71,6 +72,7 @@ void Session::start(const Start& order) {
   if (counters_.first_start_ns.get() == 0) {
     counters_.first_start_ns.set(nanoseconds_since(Clock::time_point{}));
   }
+  counters_.running_ns.start(Clock::now());
   inputs_.start(order);
   if (context_.plan.in_cluster() && !context_.plan.heap) orders_.exit_if_orphaned();
   started_ = true;
@@ -156,6 +158,7 @@ void Session::send(std::size_t port, Message& message) {
       outlet.by_frame && frame >= counters_.frames_reached.get()) {
     counters_.frames_reached.set(std::max(frame, frame + 1));
   }
+  outlet.sampler.consider(message);
   if (outlet.end->send_express(message)) return count(outlet);
   const Result<> sent = outlet.end->send(message, Deadline::immediate());
   sent.status() == Status::would_block ? wait_to_send(outlet, message) : sent.value();
@@ -163,12 +166,21 @@ void Session::send(std::size_t port, Message& message) {
 }
 
 void Session::wait_to_send(Outlet& outlet, Message& message) {
-  const Blocked blocked(counters_);
+  const Blocked blocked(counters_, &Counters::credit_ns);
   const std::uint64_t frame = message[0].header.frame;
-  outlet.end->send(message, Deadline::never()).value();
+  if (const std::vector<ChannelPlan>& channels = outlet.plan->channels; channels.size() == 1) {
+    outlet.in_the_way = {&page_.channels()[channels[0].end]};
+  } else {
+    outlet.in_the_way.clear();
+    outlet.end->find_full(outlet.in_the_way);
+  }
+  for (ChannelCounters* channel : outlet.in_the_way) channel->blocked_ns.start(blocked.start());
+  const Result<> sent = outlet.end->send(message, Deadline::never());
+  const Clock::time_point now = Clock::now();
+  for (ChannelCounters* channel : outlet.in_the_way) channel->blocked_ns.stop(now);
+  sent.value();
   if (!outlet.plan->balanced) return;
-  if (const auto slow =
-          outlet.hold_ups.add(outlet.end->receiver_of(frame), blocked.start(), Clock::now())) {
+  if (const auto slow = outlet.hold_ups.add(outlet.end->receiver_of(frame), blocked.start(), now)) {
     orders_.tether().send(HeldUp{outlet.plan->channels.at(0).device, *slow});
   }
 }
@@ -205,7 +217,7 @@ void Session::close_output(std::size_t port) {
 Buffer Session::allocate(std::size_t size) {
   Result<Buffer> buffer = node_->allocate(size, Deadline::immediate());
   if (buffer.status() != Status::would_block) return std::move(buffer).value();
-  const Blocked blocked(counters_);
+  const Blocked blocked(counters_, &Counters::memory_ns);
   constexpr auto long_enough_to_mention = std::chrono::seconds(10);
   buffer = node_->allocate(size, long_enough_to_mention);
   if (buffer.status() == Status::timeout) {
@@ -216,10 +228,9 @@ Buffer Session::allocate(std::size_t size) {
 }
 
 bool Session::wait_until(Deadline time) {
-  const Clock::time_point start = Clock::now();
+  const Spell paced(counters_.idle_ns, &counters_.paced_ns);
   restarting_.reset();
   while (!draining() && !time.passed()) drain_events_.wait(time);
-  counters_.idle_ns.add(nanoseconds_since(start));
   return !draining();
 }
 
@@ -243,7 +254,7 @@ void Session::finish() {
   finished_ = true;
   set_paused(false);
   restarting_.reset();
-  const Blocked blocked(counters_);
+  const Blocked blocked(counters_, &Counters::delivery_ns);
   opened_inputs_.hang_up();
   // All ports end first, or a device downstream could wait on one while this waits on another.
   opened_outputs_.begin_ending();
@@ -260,6 +271,7 @@ void Session::finish() {
 }
 
 void Session::abort() noexcept {
+  counters_.running_ns.stop(Clock::now());
   resume_point_->freeze();
   inputs_.close();
   opened_inputs_.hang_up();

@@ -7,6 +7,7 @@
 #include "device/fellowship.hpp"
 #include "device/hold_ups.hpp"
 #include "device/inputs.hpp"
+#include "device/latency_sampler.hpp"
 #include "device/opened_inputs.hpp"
 #include "device/opened_outputs.hpp"
 #include "device/orders.hpp"
@@ -18,7 +19,7 @@ namespace tailrace::detail {
 class Session {
  public:
   Session(DeviceContext& context, const Connect& order, StandingOrders& orders,
-          const std::shared_ptr<Engine>& engine, Counters& counters);
+          const std::shared_ptr<Engine>& engine, const CounterPage& page);
   Session(const Session&) = delete;
   Session& operator=(const Session&) = delete;
   ~Session();
@@ -57,6 +58,8 @@ class Session {
     bool by_frame = false;
     SenderCounts counted;
     HoldUps hold_ups;
+    LatencySampler sampler;
+    std::vector<ChannelCounters*> in_the_way;  ///< Of the latest wait for credit.
   };
 
   void handle(Inputs::Arrival& arrival);
@@ -77,7 +80,8 @@ class Session {
 
   DeviceContext& context_;
   StandingOrders& orders_;
-  Counters& counters_;
+  const CounterPage& page_;
+  Counters& counters_ = page_.counters();
   const std::uint64_t resume_frame_;
   const std::shared_ptr<ResumePoint> resume_point_;
   const std::shared_ptr<NodeCore> node_;

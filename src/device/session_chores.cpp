@@ -44,9 +44,8 @@ std::string Session::set_option(Device& device, const SetOption& order) {
 }
 
 void Session::wait_for_chores() {
-  const Clock::time_point start = Clock::now();
+  const Spell resting(counters_.idle_ns, &counters_.resting_ns);
   while (!orders_.has_chores()) drain_events_.wait(Deadline::never());
-  counters_.idle_ns.add(nanoseconds_since(start));
 }
 
 }  // namespace tailrace::detail

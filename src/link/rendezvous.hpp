@@ -19,6 +19,7 @@ class Ledger;
 class Network;
 class Pool;
 class Switchboard;
+struct ChannelCounters;
 
 /// What all of a node's links share.
 struct LinkHost {
@@ -83,6 +84,8 @@ struct EndInfo {
   Clock::duration silence_excused{};
   /// A receiver lets what comes from another host pass the limit of its pool.
   bool overdraws = false;
+  /// Where the end counts what passes between it and a peer. The counters outlive its links.
+  std::function<ChannelCounters*(const std::string& peer)> counters_of{};
 };
 
 /// An end can be found, and is given links, until it leaves.

@@ -113,6 +113,12 @@ void Process::kill() const noexcept {
   ::kill(id_, SIGKILL);  // It may have left its group.
 }
 
+bool Process::stopped() const noexcept {
+  siginfo_t info{};
+  return !exit_ && ::waitid(P_PID, id_, &info, WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+         info.si_pid != 0;
+}
+
 std::optional<Exit> Process::poll_exit(bool with_group) noexcept {
   if (exit_) return exit_;
   siginfo_t info{};

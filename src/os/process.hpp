@@ -42,6 +42,8 @@ class Process {
   ~Process();
 
   int id() const noexcept { return id_; }
+  /// Whether a signal has stopped it. A debugger's stop is not seen.
+  bool stopped() const noexcept;
   /// Sends SIGKILL to its group.
   void kill() const noexcept;
   /// Never waits. The rest of a failed child's group is killed: the child may have been a script

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 
 namespace tailrace::text {
@@ -29,6 +30,24 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+/// The bytes of the first character; 0 if it is a control character, or is not UTF-8.
+std::size_t printable_length(std::string_view text) {
+  const auto byte = [&](std::size_t at) -> std::uint32_t {
+    return static_cast<unsigned char>(text[at]);
+  };
+  if (byte(0) < 0x80) return byte(0) < 0x20 || byte(0) == 0x7f ? 0 : 1;
+  const std::size_t length = std::countl_one(static_cast<unsigned char>(text[0]));
+  if (length < 2 || length > std::min<std::size_t>(4, text.size())) return 0;
+  std::uint32_t code = byte(0) & (0x7fU >> length);
+  for (std::size_t at = 1; at < length; ++at) {
+    if (byte(at) >> 6U != 2) return 0;
+    code = code << 6U | (byte(at) & 0x3fU);
+  }
+  constexpr std::array<std::uint32_t, 3> least{0xa0, 0x800, 0x10000};
+  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+  return code < least.at(length - 2) || code > 0x10ffff || surrogate ? 0 : length;
+}
+
 }  // namespace
 
 std::string bytes(std::uint64_t count) {
@@ -44,13 +63,11 @@ std::string bytes(std::uint64_t count) {
 
 std::string printable(std::string_view raw) {
   std::string safe;
-  for (const char letter : raw) {
-    const auto code = static_cast<unsigned char>(letter);
-    if (code < 0x20 || code == 0x7f) {
-      safe += fmt::format("\\x{:02x}", code);
-    } else {
-      safe += letter;
-    }
+  while (!raw.empty()) {
+    const std::size_t length = printable_length(raw);
+    if (length == 0) safe += fmt::format("\\x{:02x}", static_cast<unsigned char>(raw[0]));
+    safe += raw.substr(0, length);
+    raw.remove_prefix(std::max<std::size_t>(length, 1));
   }
   return safe;
 }

@@ -11,7 +11,8 @@ namespace tailrace::text {
 /// As in "1.5 MiB".
 std::string bytes(std::uint64_t count);
 
-/// Someone else's text with control characters escaped, so that it is safe on a terminal.
+/// Someone else's text with control characters, and bytes that are not UTF-8, escaped as in "\x1b",
+/// so that it is safe on a terminal.
 std::string printable(std::string_view raw);
 
 /// printable(), in single quotes.

@@ -122,6 +122,20 @@ struct Reply {
 
 // Reports.
 
+/// What a replica is doing at one moment. From `credit` on, it is blocked.
+enum class Activity : std::uint8_t {
+  none,     ///< It is not running.
+  stopped,  ///< By a signal.
+  busy,
+  idle,
+  paced,
+  resting,
+  credit,
+  memory,
+  delivery,
+  outside,
+};
+
 /// One replica's figures.
 struct Tally {
   ReplicaId id;
@@ -132,8 +146,9 @@ struct Tally {
   std::uint64_t sockets = 0;  ///< 0 if they were not counted.
   std::uint32_t restarts = 0;
   std::uint64_t lost = 0;  ///< What it could not deliver, and what it held at its crashes.
-  /// Time spent running and not waiting, in the lives that have stopped running.
-  std::chrono::nanoseconds busy{};
+  Activity activity = Activity::none;
+  std::vector<std::vector<std::uint64_t>> channels{};  ///< ChannelCounters, by ChannelPlan::end.
+  std::map<std::uint64_t, std::uint64_t> absences{};
 };
 
 struct Said {

@@ -18,9 +18,9 @@ detail::PortPlan port_plan(const Topology& topology, const ChannelSpec& channel,
 }
 
 detail::ChannelPlan channel_plan(const ChannelSpec& channel, const DeviceSpec& peer,
-                                 std::size_t replicas) {
-  return {peer.name(),    peer.replicas,    static_cast<std::uint32_t>(replicas),
-          channel.window, channel.overflow, channel.filter};
+                                 std::size_t replicas, std::size_t end) {
+  return {peer.name(),      peer.replicas,  static_cast<std::uint32_t>(replicas), channel.window,
+          channel.overflow, channel.filter, static_cast<std::uint32_t>(end)};
 }
 
 bool has_filter(const ChannelSpec& channel) { return !detail::Sieve(channel.filter).passes_all(); }
@@ -56,11 +56,12 @@ bool can_repeat(const Topology& topology, const ChannelSpec& channel) {
 
 void add_output(const Topology& topology, const RunState& state, const ChannelSpec& channel,
                 const Site& site, detail::Plan& plan) {
+  const std::size_t end = plan.ends();
   auto output = std::ranges::find(plan.outputs, channel.from.port, &detail::PortPlan::port);
   if (output == plan.outputs.end())
     output = plan.outputs.insert(output, port_plan(topology, channel, channel.from.port));
   output->channels.push_back(channel_plan(channel, topology.devices[channel.to.device],
-                                          state.devices[channel.to.device].admitted));
+                                          state.devices[channel.to.device].admitted, end));
   output->compression = channel.compression;
   output->idle_timeout = std::max(output->idle_timeout, channel.idle_timeout);
   output->balanced = channel.pattern == detail::Pattern::by_frame && channel.balance;
@@ -111,8 +112,8 @@ detail::Plan make_plan(const Topology& topology, const RunState& state, ReplicaI
       detail::PortPlan& input =
           plan.inputs.emplace_back(port_plan(topology, channel, channel.to.port));
       input.thinned = is_thinned(topology, channel);
-      input.channels = {
-          channel_plan(channel, topology.devices[from], state.devices[from].hosts.size())};
+      input.channels = {channel_plan(channel, topology.devices[from],
+                                     state.devices[from].hosts.size(), plan.ends() - 1)};
     }
     if (from == id.device) add_output(topology, state, channel, site, plan);
   }

@@ -6,10 +6,11 @@
 
 namespace tailrace::runner {
 
-Replica::Replica(const DeviceSpec& spec, ReplicaId id, bool can_restart)
+Replica::Replica(const DeviceSpec& spec, ReplicaId id, bool can_restart, std::size_t channels)
     : spec_(spec),
       id_(id),
       name_(spec.replica_name(id.replica)),
+      page_(channels),
       policy_(spec.restart && can_restart ? spec.max_restarts : 0) {}
 
 const char* Replica::state() const noexcept {
@@ -102,14 +103,11 @@ std::optional<detail::Answer> Replica::receive() {
     connected_before_ = true;
   } else if (std::holds_alternative<detail::Running>(*answer)) {
     step(Stage::starting, Stage::running);
-    life_.running_since = Clock::now();
   } else if (std::holds_alternative<detail::Finished>(*answer)) {
     if (stage_ < Stage::starting) throw Error("it said that it had finished before it started");
     life_.finished = true;
-    stop_clock();
   } else if (const auto* failed = std::get_if<detail::Failed>(&*answer)) {
     life_.failure = *failed;
-    stop_clock();
   } else if (const auto* usage = std::get_if<detail::Usage>(&*answer)) {
     usage_ = *usage;
     life_.owes_usage = false;
@@ -127,13 +125,7 @@ void Replica::kill(std::optional<detail::Failed> why) {
   worker_->kill();
 }
 
-void Replica::stop_clock() {
-  if (life_.running_since) running_time_ += Clock::now() - *life_.running_since;
-  life_.running_since.reset();
-}
-
 Death Replica::bury(const os::Exit& exit) {
-  stop_clock();
   worker_.reset();
   printout_.reset();
   line_.reset();
@@ -150,6 +142,8 @@ Death Replica::bury(const os::Exit& exit) {
   }
   counters.in_hand.set(0);
   counters.handling.set(0);
+  counters.stop_watches();
+  for (detail::ChannelCounters& end : page_.channels()) end.blocked_ns.stop(Clock::now());
   return death;
 }
 
@@ -163,19 +157,34 @@ bool Replica::schedule_restart() {
   return true;
 }
 
+Activity Replica::activity() const noexcept {
+  const detail::Counters& now = counters();
+  if (!worker_ || !now.running_ns.running()) return Activity::none;
+  if (worker_->stopped()) return Activity::stopped;
+  if (now.paced_ns.running()) return Activity::paced;
+  if (now.resting_ns.running()) return Activity::resting;
+  if (now.idle_ns.running()) return Activity::idle;
+  if (now.memory_ns.running()) return Activity::memory;
+  if (now.delivery_ns.running()) return Activity::delivery;
+  if (now.outside_ns.running()) return Activity::outside;
+  return now.blocked_ns.running() ? Activity::credit : Activity::busy;
+}
+
 Tally Replica::tally(bool with_sockets) const {
-  const auto running = static_cast<std::uint64_t>(std::chrono::nanoseconds(running_time_).count());
-  const std::uint64_t waiting = counters().idle_ns.get() + counters().blocked_ns.get();
   const int process = worker_ ? worker_->process_id() : 0;
-  return {.id = id_,
-          .state = state(),
-          .counts = counters().values(),
-          .usage = usage_,
-          .process = process,
-          .sockets = with_sockets && process != 0 ? os::count_sockets(process) : 0,
-          .restarts = restarts(),
-          .lost = counters().lost.get() + lost_in_crashes_,
-          .busy = std::chrono::nanoseconds(running - std::min(running, waiting))};
+  Tally tally{.id = id_,
+              .state = state(),
+              .counts = counters().values(),
+              .usage = usage_,
+              .process = process,
+              .sockets = with_sockets && process != 0 ? os::count_sockets(process) : 0,
+              .restarts = restarts(),
+              .lost = counters().lost.get() + lost_in_crashes_,
+              .activity = activity()};
+  for (const detail::ChannelCounters& end : page_.channels())
+    tally.channels.push_back(end.values());
+  if (counters().frames_incomplete.get() != 0) tally.absences = page_.absences().by_source();
+  return tally;
 }
 
 }  // namespace tailrace::runner

@@ -27,7 +27,7 @@ struct Death {
 /// The supervisor's side of one replica, through all its restarts. No call waits for the device.
 class Replica {
  public:
-  Replica(const DeviceSpec& spec, ReplicaId id, bool can_restart);
+  Replica(const DeviceSpec& spec, ReplicaId id, bool can_restart, std::size_t channels);
 
   const DeviceSpec& spec() const noexcept { return spec_; }
   ReplicaId id() const noexcept { return id_; }
@@ -76,7 +76,6 @@ class Replica {
   struct Life {
     Clock::time_point launched{};
     std::uint64_t progress_at_launch = 0;
-    std::optional<Clock::time_point> running_since{};
     std::optional<detail::Failed> failure{};
     bool finished = false;
     bool killed = false;
@@ -87,8 +86,8 @@ class Replica {
   };
 
   void step(Stage from, Stage to);
-  void stop_clock();
   const char* state() const noexcept;
+  Activity activity() const noexcept;
 
   const DeviceSpec& spec_;
   ReplicaId id_;
@@ -102,7 +101,6 @@ class Replica {
   bool draining_ = false;
   Stage stage_ = Stage::waiting;
   Clock::time_point due_{};
-  Clock::duration running_time_{};
   std::uint64_t lost_in_crashes_ = 0;
   detail::Usage usage_;
 

@@ -143,6 +143,15 @@ bool Topology::feeds(std::size_t upstream, std::size_t downstream) const {
   return reached[downstream];
 }
 
+std::vector<std::size_t> Topology::channels_of(std::size_t device) const {
+  std::vector<std::size_t> found;
+  for (std::size_t index = 0; index < channels.size(); ++index) {
+    if (channels[index].from.device == device || channels[index].to.device == device)
+      found.push_back(index);
+  }
+  return found;
+}
+
 std::set<std::uint32_t> Topology::senders_of(std::size_t device) const {
   std::set<std::uint32_t> found;
   for (const ChannelSpec& channel : channels) {

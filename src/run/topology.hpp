@@ -75,6 +75,8 @@ struct Topology {
   /// The devices at the other ends of its channels.
   std::set<std::uint32_t> senders_of(std::size_t device) const;
   std::set<std::uint32_t> receivers_of(std::size_t device) const;
+  /// The indices of the channels to and from it. Their places in this list are ChannelPlan::end.
+  std::vector<std::size_t> channels_of(std::size_t device) const;
 };
 
 /// The keys of a device's table that the runner reads. The rest are the device's options.

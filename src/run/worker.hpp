@@ -25,6 +25,7 @@ class Worker {
   ~Worker();
 
   int process_id() const noexcept { return process_ ? process_->id() : os::own_process_id(); }
+  bool stopped() const noexcept { return process_ && process_->stopped(); }
   /// A thread cannot be killed, so it is abandoned and counts as ended.
   void kill() noexcept;
   /// Never waits for the device.

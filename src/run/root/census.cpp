@@ -15,6 +15,7 @@ Census::Census(const Topology& topology, const RunState& state) : topology_(topo
 void Census::add(ReplicaId id, Rank rank) {
   const DeviceSpec& spec = topology_.devices[id.device];
   records_[id] = {&spec, spec.replica_name(id.replica), rank, Stage::waiting, {id}};
+  records_[id].channels.resize(topology_.channels_of(id.device).size());
   ++at_stage_.front();
 }
 
@@ -24,6 +25,9 @@ void Census::note(const Tally& tally) {
   const Tally before = std::exchange(record.tally, tally);
   if (tally.sockets == 0 && tally.process == before.process) record.tally.sockets = before.sockets;
   record.counters.assign(std::exchange(record.tally.counts, {}));
+  const auto ends = std::exchange(record.tally.channels, {});
+  for (std::size_t end = 0; end < std::min(ends.size(), record.channels.size()); ++end)
+    record.channels[end].assign(ends[end]);
 }
 
 bool Census::advance(ReplicaId id, Stage stage) {
@@ -34,6 +38,7 @@ bool Census::advance(ReplicaId id, Stage stage) {
   if (!record.ended()) return true;
   record.tally.process = 0;
   record.tally.sockets = 0;
+  record.tally.activity = Activity::none;
   if (stage >= Stage::stopped) record.tally.state = stage == Stage::lost ? "lost" : "stopped";
   return true;
 }

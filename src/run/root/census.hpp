@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <deque>
 #include <map>
@@ -17,9 +18,15 @@ struct Record {
   Stage stage = Stage::waiting;
   Tally tally;
   detail::Counters counters{};
+  std::vector<detail::ChannelCounters> channels{};  ///< By ChannelPlan::end.
 
   std::uint32_t device() const noexcept { return tally.id.device; }
   bool ended() const noexcept { return stage >= Stage::finished; }
+  /// Time spent running and not waiting.
+  std::uint64_t busy_ns() const noexcept {
+    const std::uint64_t running = counters.running_ns.get();
+    return running - std::min(running, counters.idle_ns.get() + counters.blocked_ns.get());
+  }
 };
 
 struct HostRecord {

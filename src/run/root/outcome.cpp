@@ -73,7 +73,7 @@ Totals add_up(const Topology& topology, const Census& census) {
 
 const Record& Outcome::bottleneck() const {
   // Not a share of each replica's own life: a source that is done in a moment holds nothing up.
-  const auto busy = [](const auto& entry) { return entry.second.tally.busy; };
+  const auto busy = [](const auto& entry) { return entry.second.busy_ns(); };
   return std::ranges::max_element(census.records(), {}, busy)->second;
 }
 

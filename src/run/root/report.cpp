@@ -39,7 +39,7 @@ Json device_entry(const Record& replica, const std::string& host) {
       {"out_of_order", counters.out_of_order.get()},
       {"recorded_complete", counters.recorded_complete.get()},
       {"recorded_incomplete", counters.recorded_incomplete.get()},
-      {"busy_ns", replica.tally.busy.count()},
+      {"busy_ns", replica.busy_ns()},
       {"idle_ns", counters.idle_ns.get()},
       {"blocked_ns", counters.blocked_ns.get()}};
   for (const auto& [name, count] : counts) entry[name] = count;

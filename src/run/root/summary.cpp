@@ -11,7 +11,7 @@ namespace tailrace::runner {
 namespace {
 
 double busy_percent(const Record& replica, const Outcome& outcome) {
-  return 100 * std::chrono::duration<double>(replica.tally.busy).count() / outcome.seconds;
+  return 100 * 1e-9 * static_cast<double>(replica.busy_ns()) / outcome.seconds;
 }
 
 /// One row for all of a device's replicas, so that the table stays small.
