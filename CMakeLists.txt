@@ -44,6 +44,7 @@ add_dependencies(tailrace tailrace_layers)
 tailrace_sources(program_sources src/formats src/stock src/run)
 add_library(tailrace_program STATIC ${program_sources})
 target_include_directories(tailrace_program PUBLIC src)
+target_include_directories(tailrace_program SYSTEM PRIVATE "${pcap_include}")
 target_link_libraries(tailrace_program
   PUBLIC tailrace fmt::fmt nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::toml PkgConfig::xxhash)

@@ -3,7 +3,7 @@
 
 library_packages=(cmake ninja-build pkg-config libfmt-dev nlohmann-json3-dev libzstd-dev liblz4-dev
   libxxhash-dev libtomlplusplus-dev libcli11-dev libhwloc-dev libssl-dev libucx-dev libhwy-dev
-  libpmix-dev libnorm-dev)
+  libpmix-dev libnorm-dev libpcap0.8-dev)
 clang_packages=(clang-19 libclang-rt-19-dev)
 example_packages=(libflatbuffers-dev flatbuffers-compiler libprotobuf-dev protobuf-compiler
   libfftw3-dev)

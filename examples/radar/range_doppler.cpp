@@ -5,41 +5,23 @@
 // The cube is chirps x antennas x samples of 16-bit I and Q. The map is range x Doppler bins of
 // doubles. The ranks are threads here; with Group::world() they could be a job's processes.
 
-#include <fftw3.h>
-
-#include <complex>
 #include <cstdio>
 #include <future>
-#include <mutex>
 #include <tailrace/reorg.hpp>
 
 #include "range_doppler_io.hpp"
+#include "transform.hpp"
 
 namespace {
 
-using Sample = std::complex<float>;
+using radar::Sample;
+using radar::transform_rows;
 using tailrace::Distribution;
 using tailrace::Group;
 using tailrace::Side;
 using tailrace::Split;
 
 enum : std::size_t { chirp, antenna, range };
-
-/// Transforms each row of a dense buffer, in place.
-void transform_rows(const tailrace::ReorgBuffer<Sample>& buffer, std::size_t length) {
-  if (buffer.share().empty()) return;
-  static std::mutex planner;
-  const int size = static_cast<int>(length);
-  const int rows = static_cast<int>(buffer.share().bytes() / sizeof(Sample) / length);
-  auto* const data = reinterpret_cast<fftwf_complex*>(buffer.data());
-  std::unique_lock lock(planner);
-  auto* const plan = fftwf_plan_many_dft(1, &size, rows, data, nullptr, 1, size, data, nullptr, 1,
-                                         size, FFTW_FORWARD, FFTW_ESTIMATE);
-  lock.unlock();
-  fftwf_execute(plan);
-  lock.lock();
-  fftwf_destroy_plan(plan);
-}
 
 /// Each sender has some of the chirps, and turns their samples into ranges.
 void send(Group group, const radar::Cube& cube) {

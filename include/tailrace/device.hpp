@@ -163,6 +163,10 @@ class Device {
   bool wants(const Header& header) const;
   /// Paces a source. Returns false, at once, when the run is being drained or stopped.
   bool wait_until(Deadline time);
+  /// Sleeps until a descriptor can be read without blocking, if only to report an error or the end.
+  /// Returns false at the deadline, and at once when the device has an order to obey, such as to
+  /// pause or drain: return true from produce(), which is called again if the run goes on.
+  bool wait_readable(int descriptor, Deadline deadline = Deadline::never());
 
   /// As in "builder/0", or "store" where there is one replica.
   const std::string& name() const;

@@ -3,12 +3,27 @@
 #include <array>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "cluster/channel_counters.hpp"
 #include "os/mapping.hpp"
 
 namespace tailrace::detail {
+
+/// What became of a live source's datagrams; docs/live.md says what each means.
+struct IntakeCounters {
+  Counter received, kernel_drops, missing, malformed, truncated, repeated, late, stray;
+};
+inline constexpr std::array<std::pair<const char*, Counter IntakeCounters::*>, 8> intake_counters{
+    {{"received", &IntakeCounters::received},
+     {"kernel_drops", &IntakeCounters::kernel_drops},
+     {"missing", &IntakeCounters::missing},
+     {"malformed", &IntakeCounters::malformed},
+     {"truncated", &IntakeCounters::truncated},
+     {"repeated", &IntakeCounters::repeated},
+     {"late", &IntakeCounters::late},
+     {"stray", &IntakeCounters::stray}}};
 
 /// The most taps that a run has at once.
 inline constexpr std::uint32_t tap_limit = 16;
@@ -66,6 +81,8 @@ struct Counters {
 
   /// Messages that a tap wanted and did not get, by TapPlan::slot. They are never reset.
   std::array<Counter, tap_limit> tap_missed;
+
+  IntakeCounters intake;
 
   /// A number that changes whenever the replica gets anything done.
   std::uint64_t progress() const noexcept;

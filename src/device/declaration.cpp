@@ -30,6 +30,7 @@ std::unique_ptr<Device> DeviceContext::make(const DeviceType& type) {
     ~Scope() { under_construction = nullptr; }
   } const scope(this);
   std::unique_ptr<Device> device = type.make();
+  realtime = Realtime(*this);
   declared.produces = type.produces;
   if (type.consumes || declared.frames) {
     const auto handler = [&made = *device](Message message) {

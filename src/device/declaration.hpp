@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cluster/protocol.hpp"
+#include "device/realtime.hpp"
 
 namespace tailrace::detail {
 
@@ -58,6 +59,7 @@ class DeviceContext {
 
   Plan plan;  ///< Only its options ever change.
   Declaration declared;
+  Realtime realtime;
   Session* connected = nullptr;
 };
 

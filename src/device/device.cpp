@@ -153,6 +153,10 @@ bool Device::wait_until(Deadline time) {
   return context_->session("wait_until()").wait_until(time);
 }
 
+bool Device::wait_readable(int descriptor, Deadline deadline) {
+  return context_->session("wait_readable()").wait_readable(descriptor, deadline);
+}
+
 const std::string& Device::name() const { return context_->plan.name; }
 std::uint32_t Device::replica() const { return context_->plan.replica; }
 std::uint32_t Device::replicas() const { return context_->plan.replicas; }

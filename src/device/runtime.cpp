@@ -70,7 +70,9 @@ class Life {
   }
 
   void connect() {
+    context_->realtime.before_node(!context_->plan.heap);
     session_.emplace(*context_, await<Connect>(), orders_, engine_, *page_);
+    context_->realtime.with_node(session_->node(), context_->plan.memory, *engine_);
     device_->on_connect();
     os::kill_point("device.connected");
     const auto& sources = context_->declared.sources;

@@ -43,6 +43,7 @@ class Session {
   OpenedInputs& opened_inputs() noexcept { return opened_inputs_; }
   Buffer allocate(std::size_t size);
   bool wait_until(Deadline time);
+  bool wait_readable(int descriptor, Deadline deadline);
   void warn(const std::string& text) { orders_.tether().send(Warning{text}); }
   Node& node() noexcept { return handle_; }
   Fellowship& fellowship() noexcept { return fellowship_; }

@@ -1,6 +1,7 @@
 #include "memory/segment.hpp"
 
 #include "os/identity.hpp"
+#include "os/realtime.hpp"
 
 namespace tailrace::detail {
 
@@ -43,6 +44,10 @@ std::shared_ptr<Segment> Segment::import(std::uint64_t id, os::Fd& memory,
   const std::uint64_t offset = segment->window_.offset;
   segment->own(os::Mapping::shared(memory, size, segment->writable(), offset));
   if (segment->writable()) segment->read_only_ = os::Mapping::shared(memory, size, false, offset);
+  if (window.size == 0) {
+    os::map_existing_pages(memory, {segment->base(true), size});
+    os::map_existing_pages(memory, {segment->base(false), size});
+  }
   segment->memory_ = std::move(memory);
   return segment;
 }

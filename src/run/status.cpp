@@ -6,6 +6,7 @@
 #include "os/text.hpp"
 #include "run/columns.hpp"
 #include "run/desk_client.hpp"
+#include "run/root/intake.hpp"
 
 namespace tailrace::runner {
 namespace {
@@ -28,7 +29,7 @@ std::string table(const Json& status) {
                     number("messages_out"), size("bytes_held"), size("bytes_lent"),
                     number("sockets"), number("restarts")});
   }
-  return in_columns(rows, 3);
+  return in_columns(rows, 3) + intake_line_from(status);
 }
 
 }  // namespace
@@ -52,7 +53,9 @@ std::string status_json(const std::string& domain, const Census& census, const R
                                  {"messages_in", replica.counters.messages_in.get()},
                                  {"messages_out", replica.counters.messages_out.get()},
                                  {"restarts", tally.restarts}});
+    add_intake(status["devices"].back(), replica.counters.intake);
   }
+  add_intake(status, total_intake(census));
   for (const auto& [rank, host] : census.hosts) {
     status["hosts"].push_back({{"rank", rank}, {"name", host.name}, {"lost", host.lost}});
   }

@@ -15,4 +15,9 @@ detail::DeviceType merger_type();
 detail::DeviceType relay_type();
 detail::DeviceType replay_type();
 
+detail::DeviceType pcap_source_type();
+detail::DeviceType udp_source_type();
+/// file_source_type(), unless its `path` is "-" or a named pipe.
+detail::DeviceType file_or_stream_source_type();
+
 }  // namespace tailrace::stock

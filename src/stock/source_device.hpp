@@ -23,10 +23,11 @@ class SourceDevice : public Device {
   const std::vector<std::uint32_t>& own_sources() const noexcept { return own_; }
   bool owns(std::uint32_t source) const;
 
- private:
-  void read_described_records(formats::Layout& layout);
   bool has_field(const std::string& key);
   formats::Field field_option(const std::string& key);
+
+ private:
+  void read_described_records(formats::Layout& layout);
 
   std::vector<std::uint32_t> own_;
 };

@@ -6,6 +6,7 @@
 
 #include "os/fd.hpp"
 #include "os/text.hpp"
+#include "run/root/intake.hpp"
 #include "run/validation.hpp"
 
 namespace tailrace::runner {
@@ -43,6 +44,7 @@ Json device_entry(const Record& replica, const std::string& host) {
       {"idle_ns", counters.idle_ns.get()},
       {"blocked_ns", counters.blocked_ns.get()}};
   for (const auto& [name, count] : counts) entry[name] = count;
+  add_intake(entry, counters.intake);
   return entry;
 }
 
@@ -58,6 +60,7 @@ Json report(const Outcome& outcome) {
   json["hosts"] = outcome.census.hosts.size();
   json["hosts_lost"] = outcome.totals.hosts_lost;
   json["late_parts"] = outcome.totals.late_parts;
+  add_intake(json, total_intake(outcome.census));
   json["bottleneck"] = outcome.bottleneck().name;
   json["set_aside"] = Json::array();
   for (const Poison& poison : outcome.set_aside) {

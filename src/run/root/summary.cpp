@@ -6,6 +6,7 @@
 
 #include "os/text.hpp"
 #include "run/columns.hpp"
+#include "run/root/intake.hpp"
 
 namespace tailrace::runner {
 namespace {
@@ -66,6 +67,7 @@ std::string summary(const Outcome& outcome) {
   }
   text += fmt::format("lost: {}, dropped: {}, restarts: {}\n", totals.lost, totals.dropped,
                       totals.restarts);
+  text += intake_line(total_intake(outcome.census));
   const auto mention = [&](const char* what, std::uint64_t count) {
     if (count > 0) text += fmt::format("{}: {}\n", what, count);
   };
