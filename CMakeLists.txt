@@ -50,6 +50,7 @@ target_link_libraries(tailrace_program
   PRIVATE PkgConfig::toml PkgConfig::xxhash)
 
 add_subdirectory(cli)
+add_subdirectory(web)
 if(NOT PROJECT_IS_TOP_LEVEL AND NOT TAILRACE_INSTALL)
   # Another project builds the program only if it asks for it.
   set_target_properties(tailrace_program tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)

@@ -16,6 +16,8 @@
 #include "run/scaffold.hpp"
 #include "run/tap.hpp"
 #include "run/worker.hpp"
+#include "typed_options.hpp"
+#include "watch.hpp"
 
 namespace tailrace {
 namespace {
@@ -26,39 +28,12 @@ struct Arguments {
   runner::TapOptions tap;
   runner::CtlOptions ctl;
   runner::LaunchOptions launch;
+  cli::WatchCommands watch;
   std::string recording;
   std::string project;
   std::uint32_t source = 0;
   bool json = false;
 };
-
-/// An option whose value is spelt as it would be in a topology.
-template <class T>
-CLI::Option* add_typed(CLI::App& command, const std::string& name, T& value, const char* help) {
-  const auto parse = [name, &value](const std::string& text) {
-    try {
-      detail::parse_option(text, value);
-    } catch (const InputError& error) {
-      throw CLI::ValidationError(name, error.what());
-    }
-  };
-  return command.add_option_function<std::string>(name, parse, help);
-}
-
-/// As add_typed(), for a number that is at least 1.
-template <class T>
-CLI::Option* add_positive(CLI::App& command, const std::string& name, T& value, const char* help) {
-  const auto check = [](const std::string& text) -> std::string {
-    T number = 0;
-    try {
-      detail::parse_option(text, number);
-    } catch (const InputError& error) {
-      return error.what();
-    }
-    return number == 0 ? "it must be 1 or more" : "";
-  };
-  return add_typed(command, name, value, help)->check(check)->type_name("N");
-}
 
 /// As add_typed(), for an option that may be repeated or take a list with commas.
 template <class T>
@@ -190,6 +165,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->type_name("TIME");
   run.add_flag("--paused", arguments.run.paused,
                "Start with the sources paused, until `tailrace ctl resume`");
+  cli::WatchCommands::define_flags(run, arguments.run);
   define_hosts(run, arguments.run);
 
   add_topology(*app.add_subcommand("check", "Validate a topology, and start nothing"),
@@ -200,6 +176,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
       ->required()
       ->type_name("NAME");
   status.add_flag("--json", arguments.json, "Print JSON");
+  arguments.watch.define(app);
 
   define_ctl(*app.add_subcommand("ctl", "Pause, resume, stop or change a running topology"),
              arguments.ctl);
@@ -284,6 +261,7 @@ int dispatch(int argc, char** argv) {
   if (app.got_subcommand("check")) return runner::check_topology(arguments.run);
   if (app.got_subcommand("status"))
     return runner::show_status(arguments.run.domain, arguments.json);
+  if (const std::optional<int> status = arguments.watch.dispatch(app)) return *status;
   if (app.got_subcommand("ctl")) return runner::control_run(arguments.ctl);
   if (app.got_subcommand("persistent")) return runner::manage_persistent(arguments.persistent);
   if (app.got_subcommand("new")) return runner::make_project(arguments.project, TAILRACE_VERSION);

@@ -21,7 +21,8 @@ target_link_libraries(tailrace_shared PUBLIC Threads::Threads PRIVATE tailrace)
 target_link_options(tailrace_shared PRIVATE "LINKER:--version-script=${export_map}"
   LINKER:-Bsymbolic-functions LINKER:-z,nodelete LINKER:--as-needed)
 # For dependencies that are not in the system's own folders.
-set_target_properties(tailrace_shared tailrace_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(tailrace_shared tailrace_cli tailrace_web PROPERTIES
+  INSTALL_RPATH_USE_LINK_PATH ON)
 
 set(manual "${PROJECT_BINARY_DIR}/tailrace.1")
 add_custom_command(OUTPUT "${manual}"
@@ -36,6 +37,9 @@ add_dependencies(tailrace_installed tailrace_shared)
 
 install(TARGETS tailrace_shared tailrace_cli EXPORT TailraceTargets
   INCLUDES DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
+# The program looks for it there, from wherever it is itself.
+cmake_path(SET helpers NORMALIZE "${CMAKE_INSTALL_BINDIR}/../libexec/tailrace")
+install(TARGETS tailrace_web DESTINATION "${helpers}")
 install(DIRECTORY include/tailrace TYPE INCLUDE FILES_MATCHING PATTERN *.hpp)
 install(FILES "${manual}" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
 # They keep their places, for the sake of the links between them.

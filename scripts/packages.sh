@@ -3,7 +3,7 @@
 
 library_packages=(cmake ninja-build pkg-config libfmt-dev nlohmann-json3-dev libzstd-dev liblz4-dev
   libxxhash-dev libtomlplusplus-dev libcli11-dev libhwloc-dev libssl-dev libucx-dev libhwy-dev
-  libpmix-dev libnorm-dev libpcap0.8-dev)
+  libpmix-dev libnorm-dev libpcap0.8-dev libcpp-httplib-dev prometheus-cpp-dev)
 clang_packages=(clang-19 libclang-rt-19-dev)
 example_packages=(libflatbuffers-dev flatbuffers-compiler libprotobuf-dev protobuf-compiler
   libfftw3-dev)
@@ -20,6 +20,9 @@ bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin
   ucx-utils iproute2 util-linux mount hostname nftables)
 # For tests/package, in which Clang lists what the public headers declare.
 test_packages+=("${deb_packages[@]}" git clang-19)
+# For tests/watch. Of Prometheus it uses only promtool.
+test_packages+=(chromium)
+test_service_packages=(prometheus)
 slurm_packages=(munge slurmctld slurmd slurm-client)
 fuzz_packages=("${build_packages[@]}" "${clang_packages[@]}")
 format_packages=(clang-format-19)

@@ -11,6 +11,7 @@
 #include "run/root/summary.hpp"
 #include "run/status.hpp"
 #include "run/supervisor.hpp"
+#include "run/watch/web_feed.hpp"
 
 namespace tailrace::runner {
 namespace {
@@ -56,6 +57,9 @@ void check_flags(const RunOptions& options, bool launched) {
         fmt::format("--interface: a link has at most {} rails", detail::net::rail_limit));
   if (!options.multicast.empty()) detail::Multicast::check_group(options.multicast);
   addresses_of(options.interfaces);
+  if (options.web) WebAddress::parse(*options.web);
+  if (options.stuck_after < std::chrono::seconds(1))
+    throw InputError("--stuck-after must be 1s or more");
 }
 
 int direct(Supervisor& supervisor, std::optional<ReportFile>& report) {

@@ -8,7 +8,16 @@
 
 namespace tailrace::runner {
 
+void Console::remember(std::string_view line) {
+  constexpr std::size_t most_lines = 100;
+  constexpr std::size_t longest = 1000;
+  if (latest_.size() == most_lines) latest_.pop_front();
+  latest_.push_back({std::chrono::system_clock::now(), text::printable(line.substr(0, longest)) +
+                                                           (line.size() > longest ? "..." : "")});
+}
+
 void Console::print(const std::string& line) {
+  remember(line);
   erase_line();
   std::fputs((line + "\n").c_str(), stderr);
 }
@@ -30,6 +39,7 @@ void Console::quote(const std::string& label, std::string_view lines, bool to_er
   while (!lines.empty()) {
     const std::string_view line = lines.substr(0, lines.find('\n'));
     all.append(text::printable(label)).append(text::printable(line)).append("\n");
+    remember(label + std::string(line));
     lines.remove_prefix(std::min(line.size() + 1, lines.size()));
   }
   erase_line();

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <deque>
 #include <set>
 #include <string>
 #include <string_view>
@@ -11,6 +13,11 @@ namespace tailrace::runner {
 /// given is shown as text, and a failure to write is ignored.
 class Console {
  public:
+  struct Line {
+    std::chrono::system_clock::time_point time;
+    std::string text;
+  };
+
   Console() = default;
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
@@ -24,14 +31,19 @@ class Console {
   /// Puts the label before each of a device's lines, and writes them where the device did.
   void quote(const std::string& label, std::string_view lines, bool to_errors);
 
+  /// The last few that it has written, oldest first. Long ones are cut short.
+  const std::deque<Line>& latest() const noexcept { return latest_; }
+
   /// Does nothing unless standard error is a terminal.
   void draw_line(const std::string& text);
   void erase_line() noexcept;
 
  private:
   void print(const std::string& line);
+  void remember(std::string_view line);
 
   std::set<std::string> said_;
+  std::deque<Line> latest_;
   bool line_drawn_ = false;
 };
 

@@ -83,6 +83,7 @@ struct Reshare {
 /// Every host sends fresh Tallies.
 struct Survey {
   std::uint64_t errand = 0;
+  bool with_sockets = true;
 };
 
 /// A version of a persistent buffer, from detail::flatten(). With none, it only lets the hosts drop

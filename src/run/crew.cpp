@@ -237,10 +237,4 @@ std::vector<Tally> Crew::tallies(bool with_sockets) const {
   return all;
 }
 
-std::uint64_t Crew::progress() const {
-  std::uint64_t total = 0;
-  for (const Replica& replica : replicas_) total += replica.counters().progress();
-  return total;
-}
-
 }  // namespace tailrace::runner

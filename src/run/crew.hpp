@@ -34,8 +34,6 @@ class Crew {
   Clock::time_point tick();
 
   std::vector<Tally> tallies(bool with_sockets) const;
-  /// A number that changes whenever a replica gets anything done.
-  std::uint64_t progress() const;
 
  private:
   /// A decree that some replicas have yet to answer.

@@ -124,7 +124,8 @@ Clock::time_point Crew::finish_errands() {
       ++entry;
       continue;
     }
-    if (std::holds_alternative<Survey>(errand.decree)) report(Tallies{tallies(true)});
+    if (const auto* const survey = std::get_if<Survey>(&errand.decree))
+      report(Tallies{tallies(survey->with_sockets)});
     detail::tree::Answer done{number, errand.refusal};
     for (const Replica& replica : replicas_) {
       const std::uint64_t reached = replica.counters().frames_reached.get();

@@ -33,6 +33,11 @@ struct RunOptions {
   std::string multicast;  ///< Its group, if it is on.
   std::chrono::nanoseconds host_timeout = std::chrono::seconds(10);
   std::chrono::nanoseconds join_timeout = std::chrono::minutes(2);
+
+  // For watching it.
+
+  std::optional<std::string> web;  ///< Where to serve the page.
+  std::chrono::nanoseconds stuck_after = std::chrono::seconds(10);
 };
 
 }  // namespace tailrace::runner

@@ -7,11 +7,21 @@
 #include "run/columns.hpp"
 #include "run/desk_client.hpp"
 #include "run/root/intake.hpp"
+#include "run/watch/describe.hpp"
 
 namespace tailrace::runner {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+std::string verdicts(const Json& status) {
+  const auto word = [](const Json& value) { return text::printable(value.get<std::string>()); };
+  std::string lines;
+  for (const Json& trouble : status.at("troubles")) lines += word(trouble.at("text")) + "\n";
+  if (status.at("bottleneck").is_null()) return lines;
+  return lines + "bottleneck: " + word(status.at("bottleneck")) + ", " +
+         word(status.at("bottleneck_reason")) + "\n";
+}
 
 std::string table(const Json& status) {
   Rows rows{{"device", "state", "host", "pid", "in", "out", "held", "lent", "sockets", "restarts"}};
@@ -29,13 +39,13 @@ std::string table(const Json& status) {
                     number("messages_out"), size("bytes_held"), size("bytes_lent"),
                     number("sockets"), number("restarts")});
   }
-  return in_columns(rows, 3) + intake_line_from(status);
+  return in_columns(rows, 3) + verdicts(status) + intake_line_from(status);
 }
 
 }  // namespace
 
 std::string status_json(const std::string& domain, const Census& census, const RunState& state,
-                        const detail::Tree::Counts& control) {
+                        const detail::Tree::Counts& control, const Watch& watch) {
   Json status;
   status["domain"] = domain;
   status["pid"] = os::own_process_id();
@@ -62,6 +72,7 @@ std::string status_json(const std::string& domain, const Census& census, const R
   status["control"] = {{"broadcasts", control.broadcasts},
                        {"root_sends", control.sends},
                        {"root_multicasts", control.multicasts}};
+  add_to_status(status, watch);
   return status.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 

@@ -201,15 +201,13 @@ void Supervisor::join_multicast() {
   tree_.use(*multicast_);
 }
 
-/// The root needs them for its progress line and to judge a drain, and has nothing later if this
-/// host is lost.
+/// The root needs them for its progress line, to judge a drain and to see who waits, and has
+/// nothing later if this host is lost.
 Clock::time_point Supervisor::send_tallies() {
   if (director_ || !state_.started()) return Clock::time_point::max();
   if (Clock::now() < tallies_due_) return tallies_due_;
-  if (const std::uint64_t progress = crew_.progress();
-      std::exchange(progress_told_, progress) != progress) {
-    tree_.report(pack<Report>(Tallies{crew_.tallies(false)}));
-  }
+  if (Tallies tallies{crew_.tallies(false)}; !tallies.list.empty())
+    tree_.report(pack<Report>(std::move(tallies)));
   return tallies_due_ = Clock::now() + tally_interval(charter_);
 }
 

@@ -63,7 +63,6 @@ class Supervisor {
   std::optional<Director> director_;
   std::optional<Clock::time_point> first_interrupt_;
   Clock::time_point tallies_due_{};
-  std::uint64_t progress_told_ = 0;
   std::optional<int> exit_status_;
   bool stranded_ = false;
 };

@@ -25,6 +25,7 @@ void Census::note(const Tally& tally) {
   const Tally before = std::exchange(record.tally, tally);
   if (tally.sockets == 0 && tally.process == before.process) record.tally.sockets = before.sockets;
   record.counters.assign(std::exchange(record.tally.counts, {}));
+  record.heard = Clock::now();
   const auto ends = std::exchange(record.tally.channels, {});
   for (std::size_t end = 0; end < std::min(ends.size(), record.channels.size()); ++end)
     record.channels[end].assign(ends[end]);

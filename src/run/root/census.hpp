@@ -19,6 +19,7 @@ struct Record {
   Tally tally;
   detail::Counters counters{};
   std::vector<detail::ChannelCounters> channels{};  ///< By ChannelPlan::end.
+  Clock::time_point heard{};
 
   std::uint32_t device() const noexcept { return tally.id.device; }
   bool ended() const noexcept { return stage >= Stage::finished; }

@@ -35,13 +35,17 @@ Director::Director(const Topology& topology, const RunOptions& options, const Me
       refresh_([this, own = std::move(own_tallies)] {
         for (const Tally& tally : own()) census_.note(tally);
       }),
+      watch_(topology, census_, herald_.state(), console, tally_interval(root.welcome.charter),
+             options.stuck_after, refresh_),
       start_up_(topology, census_, herald_, mistakes_),
       shutdown_(census_, herald_, console, drain_patience(options, root), refresh_),
       scaler_(topology, census_, herald_, start_up_),
       requests_(topology, root.welcome.charter.domain, census_, herald_, start_up_, shutdown_,
-                scaler_, tree),
+                scaler_, tree, watch_),
       editions_(herald_),
       progress_line_(topology, census_, root.welcome.charter.domain, console, refresh_) {
+  if (options.web)
+    web_.emplace(*options.web, watch_, herald_, console, [this] { return requests_.status(); });
   const std::uint32_t hosts = root.welcome.charter.hosts;
   if (hosts > 1 && hosts_named(topology) > hosts) {
     console_.say(
@@ -165,13 +169,14 @@ Clock::time_point Director::tick() {
                              root_.welcome.charter.domain));
   }
   return std::min({muster, herald_.tick(), scaler_.tick(), requests_.tick(), shutdown_.tick(),
-                   progress_line_.tick()});
+                   progress_line_.tick(), watch_.tick(),
+                   web_ ? web_->tick() : Clock::time_point::max()});
 }
 
 Outcome Director::outcome() {
   console_.show(mistakes_.take());
   console_.erase_line();
-  Outcome outcome{topology_, census_, poisons_.set_aside(), add_up(topology_, census_)};
+  Outcome outcome{topology_, census_, poisons_.set_aside(), add_up(topology_, census_), watch_};
   outcome.seconds = std::chrono::duration<double>(Clock::now() - began_).count();
   outcome.started = herald_.state().started();
   if (bad_input_ || mistakes_.any()) {

@@ -7,6 +7,7 @@
 #include "run/root/progress_line.hpp"
 #include "run/root/reception.hpp"
 #include "run/root/requests.hpp"
+#include "run/watch/web_feed.hpp"
 
 namespace tailrace::runner {
 
@@ -53,6 +54,7 @@ class Director {
   Herald herald_;
   Reception reception_;
   const std::function<void()> refresh_;
+  Watch watch_;
   StartUp start_up_;
   Shutdown shutdown_;
   Scaler scaler_;
@@ -60,6 +62,7 @@ class Director {
   Editions editions_;
   ProgressLine progress_line_;
   Broker broker_{census_, herald_, console_, root_.in_cluster};
+  std::optional<WebFeed> web_;
   PoisonLedger poisons_;
   Departures departures_;  ///< Not yet decreed.
   bool gave_up_on_hosts_ = false;

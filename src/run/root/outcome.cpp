@@ -71,12 +71,6 @@ Totals add_up(const Topology& topology, const Census& census) {
   return totals;
 }
 
-const Record& Outcome::bottleneck() const {
-  // Not a share of each replica's own life: a source that is done in a moment holds nothing up.
-  const auto busy = [](const auto& entry) { return entry.second.busy_ns(); };
-  return std::ranges::max_element(census.records(), {}, busy)->second;
-}
-
 std::string describe(const Topology& topology, const Poison& poison) {
   return fmt::format("set aside source {}, frame {}, index {}, which crashed {} {}",
                      poison.message.source, poison.message.frame, poison.message.index,

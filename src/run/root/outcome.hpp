@@ -9,6 +9,8 @@
 
 namespace tailrace::runner {
 
+class Watch;
+
 struct Totals {
   std::uint64_t complete_frames = 0;
   std::uint64_t incomplete_frames = 0;
@@ -31,12 +33,10 @@ struct Outcome {
   const Census& census;
   const std::vector<Poison>& set_aside;
   Totals totals;
+  const Watch& watch;
   double seconds = 0;
   bool started = false;
   int exit_status = 0;
-
-  /// The replica that was busy for the largest share of the run.
-  const Record& bottleneck() const;
 };
 
 /// A sentence that says what was set aside, and why.

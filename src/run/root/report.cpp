@@ -8,12 +8,14 @@
 #include "os/text.hpp"
 #include "run/root/intake.hpp"
 #include "run/validation.hpp"
+#include "run/watch/describe.hpp"
 
 namespace tailrace::runner {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
+/// Its counters are listed in run/watch/figures.cpp.
 Json device_entry(const Record& replica, const std::string& host) {
   const detail::Counters& counters = replica.counters;
   Json entry;
@@ -21,29 +23,6 @@ Json device_entry(const Record& replica, const std::string& host) {
   entry["host"] = host;
   entry["rank"] = replica.rank;
   entry["state"] = replica.tally.state;
-  const std::initializer_list<std::pair<const char*, std::uint64_t>> counts{
-      {"messages_in", counters.messages_in.get()},
-      {"messages_out", counters.messages_out.get()},
-      {"bytes_in", counters.bytes_in.get()},
-      {"bytes_out", counters.bytes_out.get()},
-      {"bytes_copied", counters.bytes_copied.get()},
-      {"lost", replica.tally.lost},
-      {"dropped", counters.dropped.get()},
-      {"unconnected", counters.unconnected.get()},
-      {"repeats", counters.repeats.get()},
-      {"set_aside", counters.set_aside.get()},
-      {"restarts", replica.tally.restarts},
-      {"frames_complete", counters.frames_complete.get()},
-      {"frames_incomplete", counters.frames_incomplete.get()},
-      {"late_parts", counters.late_parts.get()},
-      {"unexpected_parts", counters.unexpected_parts.get()},
-      {"out_of_order", counters.out_of_order.get()},
-      {"recorded_complete", counters.recorded_complete.get()},
-      {"recorded_incomplete", counters.recorded_incomplete.get()},
-      {"busy_ns", replica.busy_ns()},
-      {"idle_ns", counters.idle_ns.get()},
-      {"blocked_ns", counters.blocked_ns.get()}};
-  for (const auto& [name, count] : counts) entry[name] = count;
   add_intake(entry, counters.intake);
   return entry;
 }
@@ -61,7 +40,6 @@ Json report(const Outcome& outcome) {
   json["hosts_lost"] = outcome.totals.hosts_lost;
   json["late_parts"] = outcome.totals.late_parts;
   add_intake(json, total_intake(outcome.census));
-  json["bottleneck"] = outcome.bottleneck().name;
   json["set_aside"] = Json::array();
   for (const Poison& poison : outcome.set_aside) {
     json["set_aside"].push_back({{"device", outcome.topology.devices[poison.device].name()},
@@ -73,6 +51,7 @@ Json report(const Outcome& outcome) {
   for (const auto& [id, replica] : outcome.census.records()) {
     json["devices"].push_back(device_entry(replica, outcome.census.host_of(replica)));
   }
+  add_to_report(json, outcome.watch);
   return json;
 }
 

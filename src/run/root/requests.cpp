@@ -28,11 +28,15 @@ void Requests::hear(Rank from, const Asked& asked) {
   }
 }
 
+std::string Requests::status() const {
+  return status_json(domain_, census_, herald_.state(), tree_.counts(), watch_);
+}
+
 void Requests::act(std::uint64_t ticket, const Request& request) {
   const auto succeed = [this, ticket](const auto&... /*all*/) { answer(ticket, 0, ""); };
   if (request.verb == Request::status) {
     const auto tell = [this, ticket](const auto&... /*all*/) {
-      answer(ticket, 0, status_json(domain_, census_, herald_.state(), tree_.counts()));
+      answer(ticket, 0, status());
       return false;
     };
     herald_.decree(Survey{herald_.new_errand()}, {tell, survey_patience, tell});

@@ -2,6 +2,7 @@
 
 #include "run/root/scaler.hpp"
 #include "run/root/shutdown.hpp"
+#include "run/watch/watch.hpp"
 
 namespace tailrace::runner {
 
@@ -9,7 +10,8 @@ namespace tailrace::runner {
 class Requests {
  public:
   Requests(const Topology& topology, std::string domain, const Census& census, Herald& herald,
-           const StartUp& start_up, Shutdown& shutdown, Scaler& scaler, detail::Tree& tree)
+           const StartUp& start_up, Shutdown& shutdown, Scaler& scaler, detail::Tree& tree,
+           const Watch& watch)
       : topology_(topology),
         domain_(std::move(domain)),
         census_(census),
@@ -17,9 +19,12 @@ class Requests {
         start_up_(start_up),
         shutdown_(shutdown),
         scaler_(scaler),
-        tree_(tree) {}
+        tree_(tree),
+        watch_(watch) {}
 
   void hear(Rank from, const Asked& asked);
+  /// As JSON, from what the census has now.
+  std::string status() const;
   /// Returns when to call again at the latest.
   Clock::time_point tick();
 
@@ -47,6 +52,7 @@ class Requests {
   Shutdown& shutdown_;
   Scaler& scaler_;
   detail::Tree& tree_;
+  const Watch& watch_;
   std::map<std::uint64_t, Client> clients_;  ///< By ticket.
   std::uint64_t last_ticket_ = 0;
 };

@@ -7,6 +7,7 @@
 #include "os/text.hpp"
 #include "run/columns.hpp"
 #include "run/root/intake.hpp"
+#include "run/watch/watch.hpp"
 
 namespace tailrace::runner {
 namespace {
@@ -77,9 +78,12 @@ std::string summary(const Outcome& outcome) {
   mention("merged out of order", totals.out_of_order);
   mention("discarded at ports with no channel", totals.unconnected);
   for (const Poison& poison : outcome.set_aside) text += describe(outcome.topology, poison) + "\n";
-  const Record& bottleneck = outcome.bottleneck();
-  text += fmt::format("bottleneck: {}, busy for {:.0f}% of the run\n", bottleneck.name,
-                      busy_percent(bottleneck, outcome));
+  constexpr std::size_t most_troubles = 5;
+  const std::vector<Trouble> troubles = outcome.watch.worst_troubles();
+  for (std::size_t at = 0; at < std::min(troubles.size(), most_troubles); ++at)
+    text += "at one time: " + troubles[at].text + "\n";
+  const Bottleneck bottleneck = outcome.watch.overall();
+  text += fmt::format("bottleneck: {}, {}\n", bottleneck.name, bottleneck.reason);
   return text + fmt::format("{} after {:.2f} s\n", outcome.exit_status == 0 ? "done" : "failed",
                             outcome.seconds);
 }

@@ -1,0 +1,129 @@
+#include "run/watch/troubles.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace tailrace::runner {
+namespace {
+
+bool waits_for_receivers(Activity activity) {
+  return activity == Activity::credit || activity == Activity::memory ||
+         activity == Activity::delivery;
+}
+
+std::string in_seconds(std::chrono::nanoseconds time) {
+  return fmt::format("{:.0f} s", std::chrono::duration<double>(time).count());
+}
+
+}  // namespace
+
+std::chrono::nanoseconds Troubles::still_for(ReplicaId id) const {
+  const std::uint64_t now = census_[id].counters.running_ns.get();
+  return std::chrono::nanoseconds(now - std::min(now, still_.at(id).since_ns));
+}
+
+std::vector<Trouble> Troubles::look(const RunState& state) {
+  std::vector<Trouble> troubles;
+  for (const auto& [id, replica] : census_.records()) {
+    const Stillness now{replica.counters.progress(), replica.tally.activity,
+                        replica.counters.running_ns.get()};
+    Stillness& still = still_[id];
+    if (still.progress != now.progress || still.activity != now.activity) still = now;
+    const std::chrono::nanoseconds lasted = still_for(id);
+    if (lasted < patience_) continue;
+    const auto note = [&](const char* kind, const char* what) {
+      troubles.push_back(
+          {kind, id, lasted, fmt::format("{} {} for {}", replica.name, what, in_seconds(lasted))});
+    };
+    // A source may well wait for its hardware in produce().
+    const bool takes_input =
+        !wiring_.is_source(id.device) && !state.devices[id.device].brief.produces;
+    if (now.activity == Activity::stopped) {
+      note("stopped", "has been stopped by a signal");
+    } else if (takes_input && now.activity == Activity::busy) {
+      note("stuck", "has stopped taking input: it has been in its own code");
+    } else if (takes_input && now.activity == Activity::outside) {
+      note("stuck",
+           "has stopped taking input: it has been waiting for a peer outside the topology");
+    }
+  }
+  if (!state.paused) describe_deadlock(troubles);
+  return troubles;
+}
+
+/// The devices of which any one might end the replica's wait.
+std::vector<bool> Troubles::awaited_by(const Record& replica) const {
+  std::vector<bool> awaited(wiring_.ends.size());
+  if (replica.tally.activity == Activity::idle) {
+    for (const std::size_t channel : wiring_.inputs[replica.device()])
+      awaited[wiring_.topology.channels[channel].from.device] = true;
+  } else {
+    for (const std::size_t channel : wiring_.outputs[replica.device()])
+      wiring_.mark_below(channel, false, awaited);
+  }
+  return awaited;
+}
+
+/// The devices whose replicas all wait, and only for such devices. Those that have ended count.
+std::vector<bool> Troubles::find_deadlocked() const {
+  std::vector<bool> dead(wiring_.ends.size(), true);
+  for (const auto& [id, replica] : census_.records()) {
+    const Activity activity = replica.tally.activity;
+    const bool waits = waits_for_receivers(activity) ||
+                       (activity == Activity::idle && !wiring_.is_source(id.device));
+    if (!replica.ended() && !(waits && still_for(id) >= patience_)) dead[id.device] = false;
+  }
+  for (bool changed = true; std::exchange(changed, false);) {
+    for (const auto& [id, replica] : census_.records()) {
+      if (replica.ended() || !dead[id.device]) continue;
+      const std::vector<bool> awaited = awaited_by(replica);
+      for (std::size_t other = 0; other < dead.size() && dead[id.device]; ++other) {
+        if (!awaited[other] || dead[other]) continue;
+        dead[id.device] = false;
+        changed = true;
+      }
+    }
+  }
+  return dead;
+}
+
+std::string Troubles::describe_wait(const Record& replica) const {
+  switch (replica.tally.activity) {
+    case Activity::idle: return replica.name + " waits for input";
+    case Activity::memory: return replica.name + " waits for memory";
+    case Activity::delivery: return replica.name + " waits for its last messages to be delivered";
+    default: return replica.name + " waits to send";
+  }
+}
+
+void Troubles::describe_deadlock(std::vector<Trouble>& troubles) const {
+  const auto has_waited = [&](const auto& entry) {
+    return waits_for_receivers(entry.second.tally.activity) && still_for(entry.first) >= patience_;
+  };
+  if (std::ranges::none_of(census_.records(), has_waited)) return;
+  const std::vector<bool> dead = find_deadlocked();
+  const auto first = std::ranges::find_if(census_.records(), [&](const auto& entry) {
+    return dead[entry.first.device] && has_waited(entry);
+  });
+  if (first == census_.records().end()) return;
+
+  constexpr std::size_t most_named = 6;
+  std::vector<bool> named(dead.size());
+  std::size_t count = 0;
+  std::string waits;
+  std::chrono::nanoseconds lasted = still_for(first->first);
+  for (const auto& [id, replica] : census_.records()) {
+    if (!dead[id.device] || replica.ended()) continue;
+    lasted = std::min(lasted, still_for(id));
+    if (named[id.device]) continue;
+    named[id.device] = true;
+    if (++count <= most_named) waits += (count == 1 ? "" : ", ") + describe_wait(replica);
+  }
+  if (count > most_named) waits += fmt::format(", and {} more devices wait", count - most_named);
+  troubles.push_back(
+      {"deadlock", first->first, lasted,
+       fmt::format("the run has been deadlocked for {}: {}", in_seconds(lasted), waits)});
+}
+
+}  // namespace tailrace::runner
