@@ -29,8 +29,9 @@ struct Arguments {
   runner::CtlOptions ctl;
   runner::LaunchOptions launch;
   cli::WatchCommands watch;
-  std::string recording;
   std::string project;
+  std::vector<std::string> recordings;
+  bool topology = false;
   std::uint32_t source = 0;
   bool json = false;
 };
@@ -142,14 +143,15 @@ void define_hosts(CLI::App& run, runner::RunOptions& options) {
 }
 
 void define_ctl(CLI::App& ctl, runner::CtlOptions& options) {
-  ctl.add_option("ACTION", options.action,
-                 "pause, resume, stop, set DEVICE.KEY=VALUE or scale DEVICE REPLICAS")
+  ctl.add_option(
+         "ACTION", options.action,
+         "start [RUN], stop, quit, pause, resume, set DEVICE.KEY=VALUE or scale DEVICE REPLICAS")
       ->required()
       ->type_name("");
   ctl.add_option("ARGUMENTS", options.arguments, "The action's")->type_name("");
   ctl.add_option("--domain", options.domain, "The run's name; by default the only live run")
       ->type_name("NAME");
-  ctl.add_flag("--now", options.now, "With stop: kill the devices, in place of draining");
+  ctl.add_flag("--now", options.now, "With stop or quit: kill the devices, in place of draining");
 }
 
 void define_commands(CLI::App& app, Arguments& arguments) {
@@ -178,7 +180,7 @@ void define_commands(CLI::App& app, Arguments& arguments) {
   status.add_flag("--json", arguments.json, "Print JSON");
   arguments.watch.define(app);
 
-  define_ctl(*app.add_subcommand("ctl", "Pause, resume, stop or change a running topology"),
+  define_ctl(*app.add_subcommand("ctl", "Start and stop runs, or pause, change or end a topology"),
              arguments.ctl);
 
   CLI::App& launch = *app.add_subcommand("launch", "Start the ranks of a group on this host");
@@ -193,14 +195,18 @@ void define_commands(CLI::App& app, Arguments& arguments) {
              arguments.tap);
 
   CLI::App& inspect = *app.add_subcommand("inspect", "List the frames of a recording");
-  inspect.add_flag("--json", arguments.json, "Print JSON");
+  CLI::Option* as_json = inspect.add_flag("--json", arguments.json, "Print JSON");
+  inspect.add_flag("--topology", arguments.topology, "Print only the topology that made it")
+      ->excludes(as_json);
 
   CLI::App& extract =
       *app.add_subcommand("extract", "Write one source's payload to standard output");
   add_typed(extract, "--source", arguments.source, "The source's id")->required()->type_name("ID");
 
   for (CLI::App* command : {&inspect, &extract}) {
-    command->add_option("RECORDING", arguments.recording, "What a file-sink wrote")
+    command
+        ->add_option("RECORDING", arguments.recordings,
+                     "The files of one run, or - for standard input")
         ->required()
         ->type_name("");
   }
@@ -267,10 +273,12 @@ int dispatch(int argc, char** argv) {
   if (app.got_subcommand("new")) return runner::make_project(arguments.project, TAILRACE_VERSION);
   if (app.got_subcommand("launch")) return runner::launch_ranks(arguments.launch);
   if (app.got_subcommand("tap")) return runner::tap_run(arguments.tap);
-  if (app.got_subcommand("inspect")) {
-    formats::inspect(arguments.recording, arguments.json, stdout, stderr);
+  if (arguments.topology) {
+    formats::print_topology(arguments.recordings, stdout);
+  } else if (app.got_subcommand("inspect")) {
+    formats::inspect(arguments.recordings, arguments.json, stdout, stderr);
   } else {
-    formats::extract(arguments.recording, arguments.source, stdout, stderr);
+    formats::extract(arguments.recordings, arguments.source, stdout, stderr);
   }
   return 0;
 }

@@ -27,6 +27,12 @@ void FrameMap::share(const std::vector<FrameTable>& tables, std::size_t keep) {
   while (!tables.empty() && tables_.size() > keep) tables_.pop_front();
 }
 
+void FrameMap::keep_newest() {
+  if (tables_.empty()) return;
+  tables_.erase(tables_.begin(), tables_.end() - 1);
+  tables_.front().from = 0;
+}
+
 void FrameMap::lose(std::uint32_t receiver) {
   spell_out();
   if (receiver >= lost_.size()) lost_.resize(receiver + 1);

@@ -40,6 +40,8 @@ class FrameMap {
   bool holding() const noexcept { return held_from_.has_value(); }
   /// Adds tables, and then keeps the newest `keep`, of which the equal one is at first the oldest.
   void share(const std::vector<FrameTable>& tables, std::size_t keep);
+  /// Puts the newest table in force from frame 0.
+  void keep_newest();
   void lose(std::uint32_t receiver);
   std::uint64_t newest_from() const noexcept { return tables_.empty() ? 0 : tables_.back().from; }
 

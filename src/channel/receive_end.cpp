@@ -249,6 +249,14 @@ void ReceiveEnd::mute(const std::vector<std::uint64_t>& feeds) {
   for (Feed& feed : feeds_) feed.muted = std::binary_search(feeds.begin(), feeds.end(), feed.id);
 }
 
+void ReceiveEnd::forget_frames() {
+  const std::lock_guard lock(lock_);
+  for (Feed& feed : feeds_) {
+    feed.muted = false;
+    feed.last_frame = 0;
+  }
+}
+
 void ReceiveEnd::favour_laggards() {
   const std::lock_guard lock(lock_);
   favour_laggards_ = true;

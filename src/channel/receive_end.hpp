@@ -71,6 +71,8 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   void describe_feeds(std::vector<FeedState>& feeds);
   /// Takes nothing from these feeds, given in rising order, until the next call.
   void mute(const std::vector<std::uint64_t>& feeds);
+  /// A new run begins: no feed is muted, and none has got anywhere.
+  void forget_frames();
   /// Mostly takes from the sender that is furthest behind, in place of plain turns.
   void favour_laggards();
   /// From now on take() only checks packed parts. Decoded while their frames were open, those of a

@@ -78,6 +78,8 @@ class Router {
   void rehome();
   /// The receiver gets nothing new, and its stream ends when it has had the rest.
   void retire(const std::string& name);
+  /// The newest table is in force for all frames from now on.
+  void keep_newest_table();
   /// Does what has become due, and returns when more will be. The sender is at frame `reached`.
   Clock::time_point look(Clock::time_point now, std::uint64_t reached);
   FrameMap& frames() noexcept { return frames_; }

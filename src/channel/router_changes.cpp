@@ -55,6 +55,11 @@ void Router::retire(const std::string& name) {
   retirees_.push_back({name, *index, frames_.newest_from(), Clock::now()});
 }
 
+void Router::keep_newest_table() {
+  frames_.keep_newest();
+  for (Retiree& retiree : retirees_) retiree.from = 0;
+}
+
 // A sender that merges several sources goes back and forth in frames. So the stream of a receiver
 // that is leaving ends only when the sender has stayed beyond its last frame for a while.
 Clock::time_point Router::look(Clock::time_point now, std::uint64_t reached) {

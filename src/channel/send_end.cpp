@@ -231,7 +231,8 @@ bool SendEnd::ready_locked(bool arm) {
 void SendEnd::note_stall(Stall stall, bool wake, bool caught_up) {
   const std::lock_guard lock(lock_);
   if (caught_up) last_frame_ = std::max(last_frame_, stall.frame);
-  stall.frame = stall.active() ? std::min(stall.frame, last_frame_) : stall_.frame;
+  if (!stall.spent())
+    stall.frame = stall.active() ? std::min(stall.frame, last_frame_) : stall_.frame;
   stall_ = stall;
   for (auto& [number, served] : served_) served.outlet.link->note_stall(stall_, wake);
   // A forwarder that had this sender's goodbye takes it for silent, and would not summon it.

@@ -76,6 +76,11 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   void find_full(std::vector<ChannelCounters*>& full);
   /// The messages that wait for the receivers of one channel.
   std::uint64_t queued_on(const ChannelCounters& channel);
+  /// A new run begins, whose ids may start afresh. These two are called on different threads.
+  void keep_newest_table();
+  void forget_last_frame();
+  /// Whether all that was sent has been taken, and if asked also acknowledged. It ends no stream.
+  bool has_delivered(bool acknowledged);
 
   /// Tells the receivers of a stall of the node's. Its frame is lowered to the last one sent here,
   /// unless the node has `caught_up` with it.

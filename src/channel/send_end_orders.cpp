@@ -1,5 +1,7 @@
 // What a supervisor tells a SendEnd, and the closing of its idle links.
 
+#include <algorithm>
+
 #include "channel/node_core.hpp"
 #include "channel/send_end.hpp"
 
@@ -76,6 +78,24 @@ std::uint64_t SendEnd::queued_on(const ChannelCounters& channel) {
   for (const auto& lane : router_.lanes())
     queued += lane->counters() == &channel ? lane->queued() : 0;
   return queued;
+}
+
+void SendEnd::keep_newest_table() {
+  change([&] { router_.keep_newest_table(); });
+}
+
+void SendEnd::forget_last_frame() {
+  const std::lock_guard lock(lock_);
+  last_frame_ = 0;
+}
+
+bool SendEnd::has_delivered(bool acknowledged) {
+  const std::lock_guard lock(lock_);
+  tend_locked();
+  return std::ranges::all_of(router_.lanes(), [&](const auto& lane) {
+    lane->arm(false);
+    return lane->queued() == 0 && !(acknowledged && lane->awaits_acknowledgement());
+  });
 }
 
 void SendEnd::look() {

@@ -41,10 +41,18 @@ void Stalls::end() {
   tell(std::exchange(insisted_, false));
 }
 
+void Stalls::set_spent(bool spent) {
+  const std::lock_guard lock(mutex_);
+  spent_ += spent ? 1 : -1;
+  if (stalled_threads_ != 0) tell(true);
+}
+
 void Stalls::tell(bool wake) {
+  Stall told = stall_;
+  if (spent_ != 0) told.frame = Stall::no_more;
   for (const auto& weak : ends_) {
     if (const auto end = weak.lock())
-      end->note_stall(stall_, wake, caught_up_ && stall_.frame != no_frame);
+      end->note_stall(told, wake, caught_up_ && told.frame < Stall::no_more);
   }
 }
 

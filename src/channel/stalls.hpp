@@ -28,6 +28,8 @@ class Stalls {
   /// Returns when to insist again.
   Clock::time_point insist();
   void end();
+  /// Between the two calls, any stall is told as Stall::no_more.
+  void set_spent(bool spent);
 
  private:
   void tell(bool wake);
@@ -37,6 +39,7 @@ class Stalls {
   std::function<std::uint64_t()> upstream_;
   Stall stall_;
   std::size_t stalled_threads_ = 0;
+  int spent_ = 0;
   bool insisted_ = false;
   bool caught_up_ = false;
 };
@@ -65,6 +68,25 @@ class StallNotice {
   const bool on_memory_;
   const bool caught_up_;
   bool begun_ = false;
+};
+
+/// A stall that is known to be long, and lasts as long as this does.
+class LongStall {
+ public:
+  explicit LongStall(Stalls& stalls, bool spent = false)
+      : stalls_(stalls), spent_(spent), notice_(stalls, false) {
+    if (spent_) stalls_.set_spent(true);
+    notice_.before_sleep();
+    notice_.before_sleep();
+  }
+  ~LongStall() {
+    if (spent_) stalls_.set_spent(false);
+  }
+
+ private:
+  Stalls& stalls_;
+  const bool spent_;
+  StallNotice notice_;
 };
 
 }  // namespace tailrace::detail

@@ -42,6 +42,8 @@ struct Counters {
   Counter frames_complete, frames_incomplete, late_parts, unexpected_parts;
   /// Built frames that a sink has recorded, each once whatever was repeated.
   Counter recorded_complete, recorded_incomplete;
+  /// Those of them that belong to earlier runs.
+  Counter recorded_earlier_complete, recorded_earlier_incomplete;
 
   /// Time spent waiting for input, for its pace or for the run to end; and for credit or memory.
   Stopwatch idle_ns, blocked_ns;
@@ -65,6 +67,8 @@ struct Counters {
   /// for credit or memory. The supervisor clears it at a crash.
   Counter handling, handling_source, handling_frame, handling_index;
 
+  /// The numbered run that it last began, to which all the frame ids here belong.
+  Counter run;
   /// See Device::resume_frame().
   Counter resume_frame;
   /// A source's messages that await an acknowledgement, and the highest frame that it has sent.

@@ -31,7 +31,7 @@ constexpr std::size_t count_fields() {
 template <class T, class Visit>
 void visit_fields(T& value, Visit&& visit) {
   constexpr std::size_t count = count_fields<std::remove_const_t<T>>();
-  static_assert(count <= 14, "split the struct, or go on with the list below");
+  static_assert(count <= 16, "split the struct, or go on with the list below");
   // NOLINTBEGIN(bugprone-macro-parentheses): the language has no pack of bindings
 #define TAILRACE_FIELDS(n, ...)  \
   if constexpr (count == n) {    \
@@ -53,6 +53,8 @@ void visit_fields(T& value, Visit&& visit) {
   TAILRACE_FIELDS(12, a, b, c, d, e, f, g, h, i, j, k, l)
   TAILRACE_FIELDS(13, a, b, c, d, e, f, g, h, i, j, k, l, m)
   TAILRACE_FIELDS(14, a, b, c, d, e, f, g, h, i, j, k, l, m, n)
+  TAILRACE_FIELDS(15, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o)
+  TAILRACE_FIELDS(16, a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p)
 #undef TAILRACE_FIELDS
 }
 

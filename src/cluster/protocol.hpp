@@ -106,6 +106,7 @@ struct Plan {
   /// Not 0 in a cluster. Other hosts take over when this one is lost, so there the device must not
   /// outlive its supervisor.
   Clock::duration host_timeout{};
+  bool numbered_runs = false;
 
   bool in_cluster() const noexcept { return host_timeout.count() != 0; }
   /// How many channels it has.
@@ -128,6 +129,13 @@ struct TapPlan {
   std::uint32_t first_bytes = 0;
 };
 
+/// What a recording says of its run.
+struct RunInfo {
+  std::uint64_t number = 0;      ///< 0 unless runs are numbered.
+  std::uint64_t started_ns = 0;  ///< Since 1970, by the root's clock.
+  std::string changes{};         ///< What `tailrace ctl set` had changed by then, a line each.
+};
+
 // Orders.
 
 /// Comes with the descriptor of the replica's CounterPage.
@@ -140,6 +148,8 @@ struct Connect {
   /// The ranks of the hosts of the replicas that its device started with.
   std::vector<std::uint32_t> fellow_hosts{};
   bool first_life = true;
+  RunInfo run{};           ///< Unless runs are numbered.
+  std::string topology{};  ///< Its text, for a device that records it.
 };
 struct Start {
   /// What the nearest announcing devices upstream of the port "in" announced, in rising order.
@@ -202,6 +212,24 @@ struct ShareFrames {
   std::uint32_t keep = 0;
 };
 
+/// The steps of a numbered run. Each is answered when it has been taken, and may be ordered again.
+enum class RunStage : std::uint8_t {
+  none,    ///< Between runs.
+  start,   ///< on_run_start().
+  go,      ///< The sources produce.
+  halt,    ///< They stop.
+  drain,   ///< Open frames are closed, on_run_drain() is called, and all that was sent is taken.
+  settle,  ///< All of it is acknowledged, so that no crash can repeat it.
+  close,   ///< on_run_stop().
+};
+
+/// Answered with Obeyed, unless the errand is 0.
+struct RunStep {
+  std::uint64_t errand = 0;
+  RunStage stage = RunStage::none;
+  RunInfo run{};
+};
+
 /// Somebody wants to call. Answered with DoorOpened.
 struct OpenDoor {};
 
@@ -227,7 +255,7 @@ struct PackedNote {
 
 using Order = std::variant<Configure, Connect, Start, Drain, PeerGone, SetAside, AskUsage, SetTaps,
                            Pause, SetOption, Resize, Retire, HoldFrames, ShareFrames, OpenDoor,
-                           Found, Away, Summoned, PackedNote>;
+                           Found, Away, Summoned, PackedNote, RunStep>;
 
 // Answers.
 
@@ -244,6 +272,7 @@ struct Configured {
 struct Connected {
   bool announced = false;
   std::vector<std::uint32_t> sources;
+  std::uint64_t last_run = 0;  ///< The highest number that it has a recording of.
 };
 struct Running {};
 struct Finished {};
@@ -281,6 +310,11 @@ struct HeldUp {
   std::uint32_t replica = 0;
 };
 
+/// A source has nothing more to produce in this numbered run.
+struct RanOut {
+  std::uint64_t run = 0;
+};
+
 struct DoorOpened {
   Door door;
 };
@@ -296,6 +330,6 @@ struct Summon {
 };
 
 using Answer = std::variant<Configured, Connected, Running, Finished, Failed, Usage, Warning,
-                            Obeyed, HeldUp, DoorOpened, Lookup, Summon, PackedNote>;
+                            Obeyed, HeldUp, DoorOpened, Lookup, Summon, PackedNote, RanOut>;
 
 }  // namespace tailrace::detail

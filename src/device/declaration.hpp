@@ -36,6 +36,7 @@ struct Declaration {
   std::optional<std::chrono::nanoseconds> order_timeout;  ///< Set if "in" is merged by frame.
   std::optional<std::vector<std::uint32_t>> sources;
   bool produces = false;
+  std::uint64_t last_run = 0;  ///< As in Connected.
 
   Configured summary() const;
 };

@@ -184,6 +184,21 @@ Clock::time_point first_start_of(Device& device) {
   return Clock::time_point(std::chrono::nanoseconds(counters_of(device).first_start_ns.get()));
 }
 
+bool has_numbered_runs(Device& device) { return DeviceContext::of(device).plan.numbered_runs; }
+
+const RunInfo& run_of(Device& device) {
+  return DeviceContext::of(device).session("run_of()").run_info();
+}
+
+const std::string& topology_of(Device& device) {
+  return DeviceContext::of(device).session("topology_of()").topology();
+}
+
+void note_recorded_run(Device& device, std::uint64_t run) {
+  std::uint64_t& last = DeviceContext::of(device).declared.last_run;
+  last = std::max(last, run);
+}
+
 void warn(Device& device, const std::string& text) {
   DeviceContext::of(device).session("warn()").warn(text);
 }

@@ -28,7 +28,7 @@ FrameInput::FrameInput(Receiver input, FrameOptions options, bool may_repeat)
   end_.unpack_whole_frames();
 }
 
-Result<> FrameInput::step(Message& frame, bool arm) {
+Result<> FrameInput::step(Message& frame, bool arm, bool emptying) {
   if (!assembler_.has_output() && next_check_ != Clock::time_point::max()) {
     if (const Clock::time_point now = Clock::now(); now >= next_check_) check(now);
   }
@@ -40,7 +40,8 @@ Result<> FrameInput::step(Message& frame, bool arm) {
     Result<> taken = end_.take(message, arm, feed);
     if (taken) {
       add(std::move(message), feed);
-    } else if (taken.status() == Status::end_of_stream && !assembler_.empty()) {
+    } else if (!assembler_.empty() && (taken.status() == Status::end_of_stream ||
+                                       (emptying && taken.status() == Status::would_block))) {
       assembler_.close(assembler_.lowest());
     } else {
       return taken;

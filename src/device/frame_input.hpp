@@ -19,7 +19,8 @@ class FrameInput {
 
   /// Takes at most one message, without waiting. A success may leave `frame` empty: call again.
   /// After would_block with `arm`, sleep on the channel's bell until next_check().
-  Result<> step(Message& frame, bool arm);
+  /// With `emptying`, open frames go on once there is nothing to take, as at the end of the stream.
+  Result<> step(Message& frame, bool arm, bool emptying = false);
   Clock::time_point next_check() const noexcept {
     // A frame that waits for room in the pool holds up the checks too.
     return lacks_room_ ? Clock::time_point::max() : next_check_;
@@ -31,6 +32,8 @@ class FrameInput {
 
   /// It may be given the frames of a builder whose host is lost.
   void expect_to_inherit() noexcept { may_inherit_ = true; }
+  /// Keeps the channel open for another. Nothing else may be called afterwards.
+  Receiver release() noexcept { return std::move(input_); }
   ReceiveEnd& end() const noexcept { return end_; }
   const Assembler& assembler() const noexcept { return assembler_; }
 

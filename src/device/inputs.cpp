@@ -35,19 +35,27 @@ Inputs::Inputs(const std::shared_ptr<NodeCore>& node, Neighbours& neighbours,
 }
 
 void Inputs::start(const Start& order) {
+  start_ = order;
+  begin_afresh();
+}
+
+void Inputs::begin_afresh() {
+  for (const Port& port : ports_) port.end->forget_frames();
   if (ports_.empty() || ports_.front().declared->port != "in") return;
   Port& port = ports_.front();
   if (declared_.order_timeout) {
     port.ordered =
-        std::make_unique<OrderedInput>(*port.end, *declared_.order_timeout, order.in_diamond);
+        std::make_unique<OrderedInput>(*port.end, *declared_.order_timeout, start_.in_diamond);
   }
   if (!declared_.frames) return;
   FrameOptions options = *declared_.frames;
-  if (options.sources.empty()) options.sources = order.sources;
+  if (options.sources.empty()) options.sources = start_.sources;
   // Upstream may truly have no source, as with an empty file; then no part comes either.
   if (options.sources.empty()) options.sources = {0};
-  port.frames = std::make_unique<FrameInput>(ChannelAccess::wrap(port.end), std::move(options),
-                                             plan_.may_see_repeats);
+  port.frames = std::make_unique<FrameInput>(
+      port.frames ? port.frames->release() : ChannelAccess::wrap(port.end), std::move(options),
+      plan_.may_see_repeats);
+  port.counted_frames = {};
   if (plan_.in_cluster()) port.frames->expect_to_inherit();
 }
 
@@ -72,7 +80,7 @@ Result<> Inputs::take(Port& port, Message& message, bool arm) {
   const bool ready = port.end->ready(arm);
   if (ready && !port.repeated) counters_.in_hand.set(held() + 1);
   if (port.ordered) {
-    Result<> stepped = port.ordered->step(message, arm);
+    Result<> stepped = port.ordered->step(message, arm, emptying_);
     const bool at_risk = !message.empty() && !MessageAccess::has_receipts(message);
     counters_.in_hand.set(held() + (at_risk ? 1 : 0));
     return stepped;
@@ -81,9 +89,9 @@ Result<> Inputs::take(Port& port, Message& message, bool arm) {
   if (port.frames) {
     const bool due = port.frames->assembler().has_output() || port.frames->steering() ||
                      Deadline(port.frames->next_check()).passed();
-    if (!ready && !due) return Status::would_block;
+    if (!ready && !due && !emptying_) return Status::would_block;
     if (!port.repeated) counters_.in_hand.set(held() + 1);
-    Result<> stepped = port.frames->step(message, arm);
+    Result<> stepped = port.frames->step(message, arm, emptying_);
     if (!message.empty() && port.frames->assembler().stats().incomplete != 0)
       count_absences(message);
     return stepped;
@@ -134,37 +142,57 @@ Inputs::Look Inputs::look(Arrival& arrival, bool arm) {
   return std::all_of(ports_.begin(), ports_.end(), ended) ? Look::ended : Look::nothing;
 }
 
+Inputs::Look Inputs::look_to_empty(Arrival& arrival) {
+  emptying_ = true;
+  const Look found = look(arrival, false);
+  emptying_ = false;
+  return found;
+}
+
+bool Inputs::lacks_room() const {
+  return std::ranges::any_of(ports_, [](const Port& port) { return port.end->lacks_room(); });
+}
+
 void Inputs::done() { counters_.in_hand.set(held()); }
 
-Inputs::Look Inputs::wait(Arrival& arrival) {
+Inputs::Look Inputs::wait(Arrival& arrival, Deadline deadline) {
   const Spell idle(counters_.idle_ns);
   Look found = Look::nothing;
   const auto attempt = [&](bool arm) {
     found = look(arrival, arm);
     const auto is_ready = [&](const auto& end) { return end->ready(arm); };
-    if (found == Look::nothing && (orders_.has_chores() || std::ranges::any_of(others_, is_ready)))
+    if (found == Look::nothing && (orders_.has_chores() || (arm && deadline.passed()) ||
+                                   (!resting_ && std::ranges::any_of(others_, is_ready))))
       found = Look::busy;
     return found != Look::nothing;
   };
   node_.collect_returns();
   if (!spinner_.spin(Deadline::never(), 1, [&] { return attempt(false); })) {
     while (!attempt(true)) {
-      // A device that is idle because its own sender is held back is held back too.
-      const Port& first = ports_.front();
-      const bool lacks_room =
-          std::ranges::any_of(ports_, [](const Port& port) { return port.end->lacks_room(); });
-      const bool caught_up = thinned_ && !lacks_room && !first.ordered &&
-                             (!first.frames || first.frames->assembler().empty());
-      StallNotice stall(node_.stalls(), lacks_room, caught_up);
-      Clock::time_point wake = Clock::time_point::max();
-      if (lacks_room || upstream_stalled()) {
-        stall.before_sleep();
-        wake = stall.before_sleep();  // As a long one, which wakes the next forwarder.
-      }
-      events_.wait(std::min(wake, next_check()));
+      sleep(std::min(deadline.time(), next_check()));
     }
   }
   return found;
+}
+
+/// A device that is idle because its own sender is held back is held back too.
+void Inputs::sleep(Clock::time_point until) {
+  const Port& first = ports_.front();
+  const bool on_memory = lacks_room();
+  const bool builds = first.frames && !first.frames->assembler().empty();
+  const bool holds = on_memory || builds || (first.ordered && !first.ordered->empty());
+  const Upstream upstream = resting_ || on_memory ? Upstream::free : look_upstream();
+  std::optional<LongStall> spent;
+  if (upstream == Upstream::spent && !holds && others_.empty() && !declared_.produces) {
+    spent.emplace(node_.stalls(), true);
+  }
+  StallNotice stall(node_.stalls(), on_memory, thinned_ && !on_memory && !first.ordered && !builds);
+  if (on_memory || spent || upstream == Upstream::stalled) {
+    stall.before_sleep();
+    // As a long one, which wakes the next forwarder.
+    until = std::min(until, stall.before_sleep());
+  }
+  events_.wait(until);
 }
 
 Clock::time_point Inputs::next_check() const noexcept {
@@ -173,21 +201,25 @@ Clock::time_point Inputs::next_check() const noexcept {
   return first.frames && !first.ended ? first.frames->next_check() : Clock::time_point::max();
 }
 
-/// Whether a sender is held back now. One that was, for a moment, is passed on as a moment's stall.
-bool Inputs::upstream_stalled() {
+/// Whether a sender is held back now, or else all are spent. One that was held back for a moment is
+/// passed on as a moment's stall.
+Inputs::Upstream Inputs::look_upstream() {
   bool stalled = false;
+  bool spent = true;
   std::uint64_t epochs = 0;
   for (const Port& port : ports_) {
     port.end->describe_feeds(feeds_);
     for (const FeedState& feed : feeds_) {
-      stalled = stalled || feed.absent || feed.stall.active();
+      stalled = stalled || feed.absent || (feed.stall.active() && !feed.stall.spent());
+      spent = spent && feed.stall.spent() && !feed.queued;
       epochs += feed.stall.epoch;
     }
   }
-  if (std::exchange(epochs_seen_, epochs) != epochs && !stalled) {
+  if (std::exchange(epochs_seen_, epochs) != epochs && !stalled && !spent) {
     StallNotice(node_.stalls(), false).before_sleep();
   }
-  return stalled;
+  if (stalled) return Upstream::stalled;
+  return spent ? Upstream::spent : Upstream::free;
 }
 
 std::uint64_t Inputs::lowest_held_up() {
@@ -197,7 +229,7 @@ std::uint64_t Inputs::lowest_held_up() {
     for (const FeedState& feed : held_up_feeds_) {
       if (feed.absent) return 0;
       if (feed.queued) lowest = std::min(lowest, feed.last_frame);
-      if (feed.stall.active()) lowest = std::min(lowest, feed.stall.frame);
+      if (feed.stall.active() && !feed.stall.spent()) lowest = std::min(lowest, feed.stall.frame);
     }
   }
   return lowest;

@@ -28,6 +28,11 @@ class Inputs {
 
   /// Puts the frame builder or the ordered merge, if there is one, on its port.
   void start(const Start& order);
+  /// Replaces it by a new one, for a new run.
+  void begin_afresh();
+  /// A resting device tells of its own stall, and serves only its ports.
+  void set_resting(bool resting) noexcept { resting_ = resting; }
+  bool resting() const noexcept { return resting_; }
 
   /// Has wait() give `busy` while an end that is no port is ready.
   void wake_for(const std::shared_ptr<ReceiveEnd>& end);
@@ -35,10 +40,14 @@ class Inputs {
 
   /// Throws Error if a sender is refused or the system runs out.
   Look look(Arrival& arrival, bool arm);
+  /// As look(), but what is held for the sake of other senders goes on once the ports are empty.
+  Look look_to_empty(Arrival& arrival);
+  /// Whether something cannot be given until there is room in the pool.
+  bool lacks_room() const;
   /// The last arrival is no longer this device's to lose.
   void done();
-  /// Waits for anything but `nothing`. A chore among the orders is `busy`.
-  Look wait(Arrival& arrival);
+  /// Waits for anything but `nothing`. A chore among the orders is `busy`, and so is the deadline.
+  Look wait(Arrival& arrival, Deadline deadline);
 
   /// The lowest frame that may still be held up on its way here. For the node's Stalls, which may
   /// call it on any thread.
@@ -64,7 +73,9 @@ class Inputs {
   void count_absences(const Message& frame);
   std::uint64_t held() const noexcept;
   Clock::time_point next_check() const noexcept;
-  bool upstream_stalled();
+  enum class Upstream : std::uint8_t { free, stalled, spent };
+  Upstream look_upstream();
+  void sleep(Clock::time_point until);
 
   NodeCore& node_;
   const StandingOrders& orders_;
@@ -80,6 +91,9 @@ class Inputs {
   std::vector<FeedState> feeds_;
   std::vector<FeedState> held_up_feeds_;  ///< Under the lock of the node's Stalls.
   std::uint64_t epochs_seen_ = 0;
+  Start start_;
+  bool resting_ = false;
+  bool emptying_ = false;
   bool thinned_ = false;  ///< A filter upstream may keep some frames from ever coming.
 };
 

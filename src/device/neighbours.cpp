@@ -133,6 +133,8 @@ void Neighbours::obey(const Order& order, bool missed) {
     }
   } else if (const auto* const share = std::get_if<ShareFrames>(&order)) {
     for (SendEnd* end : by_frame_to(share->device)) end->share_frames(share->tables, share->keep);
+  } else if (std::holds_alternative<RunStep>(order)) {
+    for (const auto& output : outputs_) output.end->keep_newest_table();
   }
 }
 

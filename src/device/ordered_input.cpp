@@ -12,7 +12,7 @@ OrderedInput::OrderedInput(ReceiveEnd& end, std::chrono::nanoseconds timeout, bo
   end_.unpack_whole_frames();
 }
 
-Result<> OrderedInput::step(Message& message, bool arm) {
+Result<> OrderedInput::step(Message& message, bool arm, bool emptying) {
   const auto is_due = [&] { return !held_.empty() && held_.begin()->first <= reached_; };
   if (!is_due()) {
     end_.want_senders(!held_.empty());
@@ -23,8 +23,9 @@ Result<> OrderedInput::step(Message& message, bool arm) {
     if (taken) {
       hold(std::move(next), feed);
       if (!is_due()) return {};
-    } else if (held_.empty() || (taken.status() != Status::end_of_stream &&
-                                 (taken.status() != Status::would_block || must_wait()))) {
+    } else if (held_.empty() ||
+               (taken.status() != Status::end_of_stream &&
+                (taken.status() != Status::would_block || (!emptying && must_wait())))) {
       return taken;
     }
   }
@@ -65,25 +66,29 @@ void OrderedInput::hold(Message message, std::uint64_t feed) {
   held_.emplace(frame, Held{std::move(message), feed});
 }
 
+bool OrderedInput::owes(const FeedState& feed) {
+  return leads_[feed.id].held == 0 && !feed.stall.spent();
+}
+
 /// Call when every sender that is not muted has just been found empty.
 bool OrderedInput::must_wait() {
-  const auto owes = [&](const FeedState& feed) { return leads_[feed.id].held == 0; };
-  if (std::ranges::none_of(feeds_, owes)) return false;
+  constexpr Clock::duration longest_sleep = std::chrono::milliseconds(100);
+  if (std::ranges::none_of(feeds_, [&](const FeedState& feed) { return owes(feed); })) return false;
   const Clock::time_point now = Clock::now();
   const Clock::duration passed = now - std::exchange(last_look_, now).value_or(now);
   next_check_ = Clock::time_point::max();
   for (const FeedState& feed : feeds_) {
+    if (!owes(feed)) continue;
     Lead& lead = leads_[feed.id];
-    if (lead.held != 0) continue;
     const bool free = !feed.absent && (in_diamond_ || !feed.stall.active());
     if (std::exchange(lead.was_free, free) && free) lead.kept_waiting += passed;
     if (lead.kept_waiting >= timeout_) {
       if (!last_arrival_) last_arrival_ = now;
       continue;
     }
-    // A short stall wakes nobody, so looks must be frequent beside the timeout.
+    // A short stall wakes nobody, nor does one that began since feeds_ was filled.
     const Clock::duration left = free ? timeout_ - lead.kept_waiting : timeout_;
-    next_check_ = std::min(next_check_, now + std::min(left, timeout_ / 8));
+    next_check_ = std::min(next_check_, now + std::min({left, timeout_ / 8, longest_sleep}));
   }
   return next_check_ != Clock::time_point::max();
 }

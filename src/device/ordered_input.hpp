@@ -13,9 +13,11 @@ namespace tailrace::detail {
 /// Merges a channel's senders by frame id, taking each to send in frame order.
 ///
 /// It holds one message of each sender and reads no more of it, so those ahead wait on their
-/// credit. The lowest message goes on once no sender could still have a lower one. A sender that
-/// has kept the others waiting for the timeout is passed over until it sends again, or until all
-/// have paused for twice as long. A packed message is decoded only as it goes on. Not thread-safe.
+/// credit. The lowest message goes on once no sender could still have a lower one. One that is
+/// spent could not: a worker's stream ends only when the other workers have taken their last. A
+/// sender that has kept the others waiting for the timeout is passed over until it sends again, or
+/// until all have paused for twice as long. A packed message is decoded only as it goes on. Not
+/// thread-safe.
 class OrderedInput {
  public:
   /// The timeout does not run while the sender is restarting, nor while it is held back. The
@@ -24,7 +26,9 @@ class OrderedInput {
 
   /// Takes at most one message, without waiting. A success may leave `message` empty: call again.
   /// After would_block with `arm`, sleep on the channel's bell until next_check().
-  Result<> step(Message& message, bool arm);
+  /// With `emptying`, it waits for no sender.
+  Result<> step(Message& message, bool arm, bool emptying = false);
+  bool empty() const noexcept { return held_.empty(); }
   Clock::time_point next_check() const noexcept { return next_check_; }
   /// Messages that are held here, and that their senders would not repeat.
   std::uint64_t at_risk() const noexcept { return at_risk_; }
@@ -42,6 +46,7 @@ class OrderedInput {
 
   void steer();
   void hold(Message message, std::uint64_t feed);
+  bool owes(const FeedState& feed);
   bool must_wait();
   Result<> release(Message& message, bool arm);
 

@@ -72,6 +72,8 @@ void StandingOrders::obey(const Order& order) {
     tell_ports();
   } else if (std::holds_alternative<Pause>(order) || std::holds_alternative<SetOption>(order)) {
     add_chore(order);
+  } else if (const auto* step = std::get_if<RunStep>(&order)) {
+    obey(*step);
   } else if (const auto* aside = std::get_if<SetAside>(&order)) {
     set_aside_.insert(aside->message);
     any_set_aside_ = true;
@@ -87,9 +89,23 @@ void StandingOrders::obey(const Order& order) {
     if (neighbours_ != nullptr) usage.channels = neighbours_->usage();
     tether_->send(usage);
   } else {
-    neighbours_ != nullptr ? neighbours_->obey(order, false) : missed_.push_back(order);
+    tell_neighbours(order);
     if (const auto* hold = std::get_if<HoldFrames>(&order)) tether_->send(Obeyed{hold->errand});
   }
+}
+
+void StandingOrders::obey(const RunStep& step) {
+  halted_ = step.stage >= RunStage::halt;
+  // Here, so that it keeps its place among the orders that set messages aside and change tables.
+  if (step.stage == RunStage::start) {
+    set_aside_.clear();
+    tell_neighbours(step);
+  }
+  add_chore(step);
+}
+
+void StandingOrders::tell_neighbours(const Order& order) {
+  neighbours_ != nullptr ? neighbours_->obey(order, false) : missed_.push_back(order);
 }
 
 void StandingOrders::lose_supervisor() {

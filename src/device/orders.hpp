@@ -42,6 +42,8 @@ class StandingOrders {
 
   /// Relaxed: the bell orders it for a sleeper, and others only need to see it soon.
   bool draining() const noexcept { return draining_.load(std::memory_order_relaxed); }
+  /// Whether the numbered run is being stopped, or has been. Relaxed, as above.
+  bool halted() const noexcept { return halted_.load(std::memory_order_relaxed); }
   /// Whether there is an order for the device's own thread, or draining has begun, since the last
   /// take_chores(). Relaxed, as above.
   bool has_chores() const noexcept { return has_chores_.load(std::memory_order_relaxed); }
@@ -52,6 +54,8 @@ class StandingOrders {
 
  private:
   void obey(const Order& order);
+  void obey(const RunStep& step);
+  void tell_neighbours(const Order& order);
   void add_chore(const Order& order);
   void lose_supervisor();
   void check_progress();
@@ -60,6 +64,7 @@ class StandingOrders {
 
   const os::Bell bell_;
   std::atomic<bool> draining_{false};
+  std::atomic<bool> halted_{false};
   std::atomic<bool> has_chores_{false};
   std::atomic<bool> any_set_aside_{false};
   std::atomic<bool> fenced_{false};

@@ -76,8 +76,9 @@ class Life {
     device_->on_connect();
     os::kill_point("device.connected");
     const auto& sources = context_->declared.sources;
-    orders_.tether().send(
-        Connected{sources.has_value(), sources.value_or(std::vector<std::uint32_t>{})});
+    orders_.tether().send(Connected{sources.has_value(),
+                                    sources.value_or(std::vector<std::uint32_t>{}),
+                                    context_->declared.last_run});
   }
 
   void run() {
@@ -85,18 +86,14 @@ class Life {
     orders_.tether().send(Running{});
     std::exception_ptr bad_input;
     try {
-      device_->on_run_start(0);
       session_->run(*device_);
     } catch (const InputError&) {
       if (!context_->declared.inputs.empty()) throw;
       bad_input = std::current_exception();
     }
     os::kill_point("device.draining");
-    device_->on_run_drain();
-    device_->on_drain();
-    session_->finish();
+    session_->end_streams(*device_);
     os::kill_point("device.drained");
-    device_->on_run_stop();
     device_->on_stop();
     page_->counters().running_ns.stop(Clock::now());
     drained_ = true;

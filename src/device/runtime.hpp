@@ -39,6 +39,14 @@ std::size_t memory_of(Device& device);
 /// When this replica first began to run, before any restart.
 Clock::time_point first_start_of(Device& device);
 
+bool has_numbered_runs(Device& device);
+/// The run that the device is in, or last was. Not in a constructor.
+const RunInfo& run_of(Device& device);
+/// The text of the topology. Only a file-sink is given it. Not in a constructor.
+const std::string& topology_of(Device& device);
+/// Has later runs numbered above this one. In on_connect() at the latest.
+void note_recorded_run(Device& device, std::uint64_t run);
+
 /// Tells the user at once, and goes on.
 void warn(Device& device, const std::string& text);
 

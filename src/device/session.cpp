@@ -36,7 +36,9 @@ Session::Session(DeviceContext& context, const Connect& order, StandingOrders& o
       opened_outputs_(outputs_.size(), orders, counters_),
       taps_(node_options(context.plan), context.declared.outputs, engine, node_->stalls(),
             counters_),
-      owed_messages_(counters_.unacknowledged.get()) {
+      owed_messages_(counters_.unacknowledged.get()),
+      run_info_(order.run),
+      topology_(order.topology) {
   if (counters_.highest_frame.get() != 0 || owed_messages_ != 0) {
     owed_through_ = counters_.highest_frame.get();
   }
@@ -50,10 +52,7 @@ Session::Session(DeviceContext& context, const Connect& order, StandingOrders& o
     outlet.sampler = LatencySampler(channel);
     outlet.end = neighbours_.open(channel);
   }
-  if (context.plan.restarted) {
-    restarting_.emplace(node_->stalls(), false).before_sleep();
-    restarting_->before_sleep();
-  }
+  if (context.plan.restarted) restarting_.emplace(node_->stalls());
   if (!inputs_.empty()) node_->stalls().set_upstream([this] { return inputs_.lowest_held_up(); });
   drain_events_.watch(orders_.bell().descriptor());
   orders_.apply_to(node_, neighbours_, taps_);
@@ -79,28 +78,43 @@ void Session::start(const Start& order) {
 }
 
 void Session::run(Device& device) {
-  bool produces = context_.declared.produces;
+  if (context_.plan.numbered_runs) {
+    rest(false);
+    call_receivers();
+  } else {
+    open_run(device, run_info_);
+    let_run_go();
+  }
   for (Inputs::Arrival arrival;;) {
     if (orders_.has_chores()) do_chores(device);
-    if (produces && !pause_) {
+    if (may_produce()) {
       producing_ = true;
-      produces = !draining() && device.produce();
+      produces_ = !draining() && device.produce();
       producing_ = false;
+      if (!produces_) note_ran_out();
     }
     restarting_.reset();
-    const bool busy = opened_inputs_.serve() || (produces && !pause_);
-    if (produces && !pause_ && inputs_.empty()) continue;
+    const Deadline look_again = run_.step ? answer_step() : Deadline::never();
+    const bool busy = (!inputs_.resting() && opened_inputs_.serve()) || may_produce();
+    if (may_produce() && inputs_.empty()) continue;
 
     Inputs::Look found = inputs_.look(arrival, false);
-    if (found == Inputs::Look::nothing && !busy) found = inputs_.wait(arrival);
+    if (found == Inputs::Look::nothing && !busy) found = inputs_.wait(arrival, look_again);
     if (found == Inputs::Look::arrived) handle(arrival);
-    if (found == Inputs::Look::ended && !produces) return opened_inputs_.finish();
-    if (found == Inputs::Look::ended && !busy) wait_for_chores();
+    if (found != Inputs::Look::ended) continue;
+    if (!produces_ && !has_more_runs())
+      return run_.open ? opened_inputs_.finish() : opened_inputs_.hang_up();
+    if (!busy) wait_for_chores(look_again);
   }
 }
 
 void Session::handle(Inputs::Arrival& arrival) {
   Message message = std::move(arrival.message);
+  if (!run_.open) {
+    // A run closes only when all of it is acknowledged, so this is a crash's echo of it.
+    counters_.repeats.add(message.size());
+    return inputs_.done();
+  }
   const MessageId id{message[0].header.source, message[0].header.frame, message[0].header.index};
   if (MessageAccess::has_receipts(message)) {
     if (orders_.is_set_aside(id)) return counters_.set_aside.add();
@@ -142,8 +156,12 @@ void Session::cover(Message& message, const Outlet& outlet) {
 }
 
 void Session::send(std::size_t port, Message& message) {
-  if (!started_ || finished_) {
-    throw Error("send() can only be called from produce(), a message's handler or on_drain()");
+  if (!may_send_) {
+    throw Error(
+        context_.plan.numbered_runs
+            ? "send() can only be called during a run: from produce(), a message's handler "
+              "or on_run_drain()"
+            : "send() can only be called from produce(), a message's handler or on_drain()");
   }
   if (message.empty()) throw Error("a message has no parts; was it sent already?");
   if (port >= outputs_.size()) {
@@ -234,25 +252,34 @@ bool Session::wait_until(Deadline time) {
   return !draining();
 }
 
-/// A receiver with no link learns of the end only when this device has finished. But a device
-/// downstream may keep what it has until all its streams end, so a long wait links them all.
-void Session::wait_for_acknowledgements() {
-  const Deadline soon = std::chrono::milliseconds(100);
-  const auto owed_after = [&](Deadline deadline) {
-    return std::ranges::any_of(outputs_, [&](const Outlet& outlet) {
-      return outlet.end && outlet.at_least_once && !outlet.end->wait_for_delivery(deadline);
-    });
-  };
-  if (!owed_after(soon)) return;
+void Session::call_receivers() {
   for (const Outlet& outlet : outputs_) {
     if (outlet.end) outlet.end->call_everyone();
   }
+}
+
+/// A receiver with no link learns of the end only when this device has finished, and an idle worker
+/// only when the others have taken their last. But a device downstream may keep what it has, or
+/// leave those others unread, until it hears from them all. So a long wait links them, and says
+/// that nothing more will come.
+void Session::wait_for_delivery() {
+  const Deadline soon = std::chrono::milliseconds(100);
+  const auto owed_after = [&](Deadline deadline) {
+    return std::ranges::any_of(outputs_, [&](const Outlet& outlet) {
+      return outlet.end && !outlet.end->wait_for_delivery(deadline);
+    });
+  };
+  if (!owed_after(soon)) return;
+  const LongStall spent(node_->stalls(), true);
+  call_receivers();
   owed_after(Deadline::never());
 }
 
 void Session::finish() {
   finished_ = true;
+  may_send_ = false;
   set_paused(false);
+  resting_.reset();
   restarting_.reset();
   const Blocked blocked(counters_, &Counters::delivery_ns);
   opened_inputs_.hang_up();
@@ -261,7 +288,7 @@ void Session::finish() {
   for (const Outlet& outlet : outputs_) {
     if (outlet.end) outlet.end->begin_ending();
   }
-  wait_for_acknowledgements();
+  wait_for_delivery();
   for (Outlet& outlet : outputs_) {
     if (!outlet.end) continue;
     outlet.end->finish(Deadline::never()).value();

@@ -27,8 +27,9 @@ class Session {
   void start(const Start& order);
   /// Until the device has nothing more to produce, and its inputs have ended.
   void run(Device& device);
-  /// Ends every stream, and waits until all that was sent has been delivered.
-  void finish();
+  /// Calls the device's last hooks that may send, ends every stream, waits until all has been
+  /// delivered, and closes the run.
+  void end_streams(Device& device);
   /// Hangs up, so that nothing still in hand is acknowledged as it is destroyed.
   void abort() noexcept;
 
@@ -49,6 +50,8 @@ class Session {
   Fellowship& fellowship() noexcept { return fellowship_; }
   bool started() const noexcept { return started_; }
   std::uint64_t resume_frame() const noexcept { return resume_frame_; }
+  const RunInfo& run_info() const noexcept { return run_info_; }
+  const std::string& topology() const noexcept { return topology_; }
   Counters& counters() const noexcept { return counters_; }
 
  private:
@@ -63,27 +66,64 @@ class Session {
     std::vector<ChannelCounters*> in_the_way;  ///< Of the latest wait for credit.
   };
 
+  /// How far the device has got in the run that it is in.
+  struct Run {
+    struct Step {
+      std::uint64_t errand = 0;
+      RunStage stage = RunStage::none;
+      std::string refusal;
+      Clock::time_point since;
+    };
+
+    bool open = false;
+    bool gone = false;
+    std::optional<std::uint64_t> drained_at{};  ///< Counters::messages_in, at on_run_drain().
+    std::optional<Step> step{};                 ///< Not yet answered.
+  };
+
+  bool may_produce() const noexcept { return produces_ && (!pause_ || orders_.halted()); }
+  bool has_more_runs() const noexcept {
+    return context_.plan.numbered_runs && context_.declared.produces && !orders_.draining();
+  }
   void handle(Inputs::Arrival& arrival);
+  void finish();
+  void call_receivers();
   void wait_to_send(Outlet& outlet, Message& message);
-  void wait_for_acknowledgements();
+  void wait_for_delivery();
   void cover(Message& message, const Outlet& outlet);
   void count(Outlet& outlet);
   void count_copies();
   void note_produced(std::uint64_t frame);
   /// A drain must not stop a restarted source before it has made up for its crash.
-  bool draining() const noexcept { return orders_.draining() && !owed_through_; }
+  bool draining() const noexcept {
+    return (orders_.draining() || orders_.halted()) && !owed_through_;
+  }
 
   // In session_chores.cpp.
   void do_chores(Device& device);
   void set_paused(bool paused);
   std::string set_option(Device& device, const SetOption& order);
-  void wait_for_chores();
+  void wait_for_chores(Deadline deadline);
+
+  // In session_runs.cpp.
+  void take_step(Device& device, const RunStep& step);
+  std::string try_to_open_run(Device& device, const RunStep& step);
+  void forget_last_run();
+  void open_run(Device& device, const RunInfo& run);
+  void let_run_go();
+  void note_ran_out();
+  void rest(bool spent);
+  void drain_run(Device& device);
+  void close_run(Device& device);
+  void empty_inputs();
+  /// Answers the step if it is done, and returns when to try again.
+  Deadline answer_step();
 
   DeviceContext& context_;
   StandingOrders& orders_;
   const CounterPage& page_;
   Counters& counters_ = page_.counters();
-  const std::uint64_t resume_frame_;
+  std::uint64_t resume_frame_;
   const std::shared_ptr<ResumePoint> resume_point_;
   const std::shared_ptr<NodeCore> node_;
   Node handle_ = ChannelAccess::wrap(node_);
@@ -101,12 +141,18 @@ class Session {
   std::optional<std::uint64_t> owed_through_;
   std::uint64_t owed_messages_;
   /// A restarted device is not free to send until it has found its place again.
-  std::optional<StallNotice> restarting_;
-  std::optional<StallNotice> pause_;
+  std::optional<LongStall> restarting_;
+  std::optional<LongStall> pause_;
+  std::optional<LongStall> resting_;
+  Run run_;
+  RunInfo run_info_;
+  const std::string topology_;
   Clock::time_point paused_at_{};
   std::uint64_t copied_counted_ = 0;
   bool started_ = false;
+  bool produces_ = false;  ///< It has more to produce in this run.
   bool producing_ = false;
+  bool may_send_ = false;
   bool finished_ = false;
 };
 

@@ -12,6 +12,8 @@ void Session::do_chores(Device& device) {
       orders_.tether().send(Obeyed{pause->errand});
     } else if (const auto* const option = std::get_if<SetOption>(&chore)) {
       orders_.tether().send(Obeyed{option->errand, set_option(device, *option)});
+    } else if (const auto* const step = std::get_if<RunStep>(&chore)) {
+      take_step(device, *step);
     }
   }
   if (orders_.draining()) set_paused(false);
@@ -22,8 +24,7 @@ void Session::set_paused(bool paused) {
   if (paused == pause_.has_value()) return;
   if (paused) {
     paused_at_ = Clock::now();
-    pause_.emplace(node_->stalls(), false).before_sleep();
-    pause_->before_sleep();
+    pause_.emplace(node_->stalls());
   } else {
     pause_.reset();
     counters_.paused_ns.add(nanoseconds_since(paused_at_));
@@ -43,9 +44,9 @@ std::string Session::set_option(Device& device, const SetOption& order) {
   }
 }
 
-void Session::wait_for_chores() {
+void Session::wait_for_chores(Deadline deadline) {
   const Spell resting(counters_.idle_ns, &counters_.resting_ns);
-  while (!orders_.has_chores()) drain_events_.wait(Deadline::never());
+  while (!orders_.has_chores() && !deadline.passed()) drain_events_.wait(deadline);
 }
 
 }  // namespace tailrace::detail

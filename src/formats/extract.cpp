@@ -26,13 +26,12 @@ struct Place {
   }
 };
 
-void write_payloads(Sorter<Place>& places, const os::File& file, RecordingReader& reader,
-                    std::FILE* out) {
+void write_payloads(Sorter<Place>& places, RecordingSet& files, std::FILE* out) {
   codec::Decompressor decompressor;
   for (; places.front() != nullptr; places.pop()) {
     const Place& place = *places.front();
     const auto encoding = static_cast<Encoding>(place.encoding);
-    const auto read = reader.pieces(place.offset, place.size);
+    const auto read = files.pieces(place.offset, place.size);
     if (encoding == Encoding::none) {
       for (Bytes piece = read(); !piece.empty(); piece = read()) put(out, piece);
       continue;
@@ -40,20 +39,21 @@ void write_payloads(Sorter<Place>& places, const os::File& file, RecordingReader
     try {
       decompressor.stream(encoding, read, [&](Bytes piece) { put(out, piece); });
     } catch (const InputError& error) {
-      throw InputError(
-          fault_at(file, place.record, fmt::format("in frame {}, {}", place.frame, error.what())));
+      throw InputError(fault_at(files.file_at(place.record),
+                                RecordingSet::within_file(place.record),
+                                fmt::format("in frame {}, {}", place.frame, error.what())));
     }
   }
 }
 
 }  // namespace
 
-void extract(const std::string& path, std::uint32_t source, std::FILE* out, std::FILE* notes) {
-  const os::File file = os::File::for_reading(path);
-  RecordingReader reader(file);
+void extract(const std::vector<std::string>& paths, std::uint32_t source, std::FILE* out,
+             std::FILE* notes) {
+  RecordingSet files(paths);
   Sorter<Place> places;
   std::set<std::uint32_t> sources;
-  for (RecordedMessage message; reader.next(message);) {
+  for (RecordedMessage message; files.next(message);) {
     for (const RecordedPart& part : message.parts) {
       const Header& header = part.header;
       sources.insert(header.source);
@@ -63,12 +63,12 @@ void extract(const std::string& path, std::uint32_t source, std::FILE* out, std:
     }
   }
   places.finish();
-  write_payloads(places, file, reader, out);
-  conclude(reader, out, notes);
+  write_payloads(places, files, out);
+  conclude(files, out, notes);
   if (sources.contains(source)) return;
   const std::vector<std::uint32_t> present(sources.begin(), sources.end());
   throw InputError(
-      fmt::format("{} has no source {}; {}", file.name(), source,
+      fmt::format("{} has no source {}; {}", files.name(), source,
                   present.empty() ? "it holds no data" : "its sources are " + id_ranges(present)));
 }
 

@@ -2,8 +2,8 @@
 
 namespace tailrace::formats {
 
-FrameList::FrameList(RecordingReader& reader) {
-  for (RecordedMessage message; reader.next(message);) {
+FrameList::FrameList(RecordingSet& files) {
+  for (RecordedMessage message; files.next(message);) {
     for (const RecordedPart& part : message.parts) {
       const Header& header = part.header;
       items_.add({header.frame, header.source, header.index, header.flags, header.last ? 1U : 0U,

@@ -4,7 +4,7 @@
 #include <tuple>
 #include <vector>
 
-#include "formats/recording_reader.hpp"
+#include "formats/recording_set.hpp"
 #include "formats/sorter.hpp"
 
 namespace tailrace::formats {
@@ -24,8 +24,8 @@ struct FrameSummary {
 /// A recording's frames in rising order.
 class FrameList {
  public:
-  /// Takes all the messages that the reader has.
-  explicit FrameList(RecordingReader& reader);
+  /// Takes all the messages that the files have.
+  explicit FrameList(RecordingSet& files);
 
   /// Returns false after the last frame.
   bool next(FrameSummary& summary);

@@ -2,8 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <utility>
+
 #include "formats/frame_list.hpp"
 #include "formats/output.hpp"
+#include "os/calendar.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::formats {
@@ -18,7 +23,48 @@ std::string json_list(const std::vector<std::uint32_t>& ids) {
   return text + "]";
 }
 
-void print_json(FrameList& frames, const RecordingReader& reader, std::FILE* out) {
+std::string json_text(const std::string& text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+std::string json_time(std::optional<std::uint64_t> time) {
+  return time ? '"' + os::iso_time(*time) + '"' : "null";
+}
+
+void print_run_json(const RecordingSet& files, std::FILE* out) {
+  const Label& run = *files.label();
+  put(out, fmt::format(",\n\"run\": {{\"number\": {}, \"started\": {}, \"stopped\": {}, "
+                       "\"topology\": {}}},\n\"files\": [",
+                       run.run, json_time(run.started_ns), json_time(files.stopped_ns()),
+                       json_text(run.topology)));
+  const char* separator = "";
+  for (const RecordingSet::Member& member : files.members()) {
+    put(out, fmt::format("{}\n  {{\"path\": {}, \"bytes\": {}, \"cut\": {}",
+                         std::exchange(separator, ","), json_text(member.path), member.size,
+                         member.cut));
+    if (const std::optional<Label>& label = member.label) {
+      put(out,
+          fmt::format(R"(, "device": {}, "replica": {}, "file": {}, "opened": {}, "closed": {})",
+                      json_text(label->device), label->replica, label->file,
+                      json_time(label->opened_ns),
+                      member.closing ? json_time(member.closing->closed_ns) : "null"));
+    }
+    put(out, "}");
+  }
+  put(out, "\n]");
+}
+
+void print_run(const RecordingSet& files, std::FILE* out) {
+  const Label& run = *files.label();
+  const std::optional<std::uint64_t> stopped = files.stopped_ns();
+  const std::size_t count = files.members().size();
+  put(out, fmt::format("{} from {}{}, in {} file{}\n",
+                       run.run == 0 ? "run" : fmt::format("run {}", run.run),
+                       os::iso_time(run.started_ns), stopped ? " to " + os::iso_time(*stopped) : "",
+                       count, count == 1 ? "" : "s"));
+}
+
+void print_json(FrameList& frames, const RecordingSet& files, std::FILE* out) {
   put(out, "{\"frames\": [");
   const char* separator = "";
   for (FrameSummary frame; frames.next(frame); separator = ",") {
@@ -27,8 +73,10 @@ void print_json(FrameList& frames, const RecordingReader& reader, std::FILE* out
                          separator, frame.frame, frame.complete(), json_list(frame.missing),
                          json_list(frame.sources), json_list(frame.late), frame.bytes));
   }
-  put(out,
-      fmt::format("\n], \"cut\": {}, \"corrupt\": {}}}\n", reader.cut(), !reader.fault().empty()));
+  put(out, fmt::format("\n], \"cut\": {}, \"corrupt\": {}", !files.gaps().empty(),
+                       !files.fault().empty()));
+  if (files.label()) print_run_json(files, out);
+  put(out, "}\n");
 }
 
 void print_row(std::FILE* out, std::string_view frame, std::string_view state,
@@ -59,16 +107,30 @@ void print_table(FrameList& frames, std::FILE* out) {
 
 }  // namespace
 
-void inspect(const std::string& path, bool json, std::FILE* out, std::FILE* notes) {
-  const os::File file = os::File::for_reading(path);
-  RecordingReader reader(file);
-  FrameList frames(reader);
+void inspect(const std::vector<std::string>& paths, bool json, std::FILE* out, std::FILE* notes) {
+  RecordingSet files(paths);
+  FrameList frames(files);
   if (json) {
-    print_json(frames, reader, out);
+    print_json(frames, files, out);
   } else {
+    if (files.label()) print_run(files, out);
     print_table(frames, out);
   }
-  conclude(reader, out, notes);
+  conclude(files, out, notes);
+}
+
+void print_topology(const std::vector<std::string>& paths, std::FILE* out) {
+  const RecordingSet files(paths);
+  if (!files.label()) throw InputError(files.name() + " does not hold its topology");
+  // A terminal must not obey it, and TOML allows no other control character anyway.
+  std::string_view rest = files.label()->topology;
+  while (!rest.empty()) {
+    const std::size_t end = std::min(rest.find_first_of("\t\r\n"), rest.size());
+    put(out, text::printable(rest.substr(0, end)));
+    put(out, rest.substr(end, 1));
+    rest.remove_prefix(std::min(end + 1, rest.size()));
+  }
+  conclude(files, out, stderr);
 }
 
 }  // namespace tailrace::formats

@@ -21,10 +21,10 @@ void put(std::FILE* out, Bytes bytes) {
 
 void put(std::FILE* out, std::string_view text) { put(out, std::as_bytes(std::span(text))); }
 
-void conclude(const RecordingReader& reader, std::FILE* out, std::FILE* notes) {
+void conclude(const RecordingSet& files, std::FILE* out, std::FILE* notes) {
   if (std::fflush(out) != 0) os::fail("cannot write the output");
-  if (!reader.fault().empty()) throw InputError(reader.fault());
-  if (reader.cut()) std::fprintf(notes, "note: %s\n", reader.describe_cut().c_str());
+  for (const std::string& gap : files.gaps()) std::fprintf(notes, "note: %s\n", gap.c_str());
+  if (!files.fault().empty()) throw InputError(files.fault());
 }
 
 }  // namespace tailrace::formats

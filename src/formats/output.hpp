@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "formats/bytes.hpp"
-#include "formats/recording_reader.hpp"
+#include "formats/recording_set.hpp"
 
 /// What inspect() and extract() share. Each call throws Error if `out` cannot be written.
 namespace tailrace::formats {
@@ -19,6 +19,6 @@ void put(std::FILE* out, Bytes bytes);
 void put(std::FILE* out, std::string_view text);
 
 /// Flushes `out`, and then says how the recording ended: a cut in a note, a fault as InputError.
-void conclude(const RecordingReader& reader, std::FILE* out, std::FILE* notes);
+void conclude(const RecordingSet& files, std::FILE* out, std::FILE* notes);
 
 }  // namespace tailrace::formats

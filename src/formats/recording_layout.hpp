@@ -38,7 +38,14 @@ struct RecordHeader {
   std::uint64_t header_checksum = 0;
 };
 
-enum class EntryType : std::uint16_t { part = 1, part_type = 2 };
+enum class EntryType : std::uint16_t {
+  part = 1,
+  part_type = 2,
+  run = 3,
+  device = 4,
+  topology = 5,
+  closing = 6
+};
 
 /// How every entry of a table begins.
 struct EntryHeader {
@@ -69,7 +76,26 @@ struct PartTypeEntry {
   std::uint32_t type = 0;
 };
 
-static_assert(sizeof(PartTypeEntry) == 8);
+/// In the metadata. The entries `device` and `topology` follow it, and hold text, which goes on in
+/// the next of the same type. Times are in nanoseconds since 1970.
+struct RunEntry {
+  EntryHeader entry{EntryType::run, 40};
+  std::uint32_t replica = 0;
+  std::uint64_t run = 0;
+  std::uint64_t started_ns = 0;
+  std::uint64_t opened_ns = 0;
+  std::uint32_t file = 0;
+  std::uint32_t reserved = 0;
+};
+
+/// In a closing record.
+struct ClosingEntry {
+  EntryHeader entry{EntryType::closing, 16};
+  std::uint32_t continued = 0;
+  std::uint64_t closed_ns = 0;
+};
+
+static_assert(sizeof(PartTypeEntry) == 8 && sizeof(RunEntry) == 40 && sizeof(ClosingEntry) == 16);
 static_assert(sizeof(FileHeader) == 32 && std::has_unique_object_representations_v<FileHeader>);
 static_assert(sizeof(RecordHeader) == 32 && std::has_unique_object_representations_v<RecordHeader>);
 static_assert(sizeof(PartEntry) == 56 && std::has_unique_object_representations_v<PartEntry>);

@@ -50,6 +50,7 @@ void RecordingReader::read_file_header() {
   if (checksum(metadata) != header.metadata_checksum) {
     throw InputError(fault_at(file_, 0, "the file's metadata is corrupt: its checksum is wrong"));
   }
+  label_ = read_label(metadata);
   sound_size_ = sizeof(header) + metadata.size();
 }
 
@@ -110,6 +111,7 @@ RecordingReader::Outcome RecordingReader::read_record(std::uint64_t offset,
   if (checksum(table) != header.table_checksum) {
     return corrupt(offset, "the checksum of its table of parts is wrong");
   }
+  if (header.type == tlr::RecordType::closing) closing_ = read_closing(table);
   if (header.type != tlr::RecordType::message) return Outcome::whole;
   return read_parts(table, header.payload_size, message);
 }

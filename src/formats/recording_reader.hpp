@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 #include <tailrace/header.hpp>
 #include <vector>
 
 #include "formats/file_window.hpp"
+#include "formats/recording_label.hpp"
 #include "formats/recording_layout.hpp"
 
 namespace tailrace::formats {
@@ -36,6 +38,8 @@ class RecordingReader {
   /// version, or has a corrupt file header.
   explicit RecordingReader(const os::File& file, Check check = Check::everything);
 
+  const std::optional<Label>& label() const noexcept { return label_; }
+
   /// Reads the next message. Returns false at the end, at a cut, and at a corrupt record.
   bool next(RecordedMessage& message);
 
@@ -45,6 +49,8 @@ class RecordingReader {
   const std::string& fault() const noexcept { return fault_; }
   /// Whether the file, sound as far as it goes, stops short of a closing record.
   bool cut() const noexcept { return fault_.empty() && (!closed_ || sound_size_ < window_.size()); }
+  /// What its closing record says, if it ends with one.
+  std::optional<Closing> closing() const noexcept { return closed_ ? closing_ : std::nullopt; }
   /// Says so, for the user.
   std::string describe_cut() const;
   /// Where the last whole record ends; 0 if even the file header is cut.
@@ -70,6 +76,8 @@ class RecordingReader {
   Check check_;
   std::uint64_t sound_size_ = 0;
   bool closed_ = false;
+  std::optional<Label> label_;
+  std::optional<Closing> closing_;
   std::string fault_;
 };
 

@@ -9,8 +9,9 @@
 namespace tailrace::formats {
 namespace {
 
-tlr::FileHeader file_header() {
-  tlr::FileHeader header{.metadata_checksum = checksum({})};
+tlr::FileHeader file_header(Bytes metadata) {
+  tlr::FileHeader header{.metadata_size = static_cast<std::uint32_t>(metadata.size()),
+                         .metadata_checksum = checksum(metadata)};
   header.header_checksum = tlr::header_checksum(header);
   return header;
 }
@@ -50,20 +51,24 @@ os::File RecordingWriter::claim(const std::string& path, bool exclusive) {
 
 bool RecordingWriter::is_bare(const os::File& file) {
   std::array<std::byte, sizeof(tlr::FileHeader)> found{};
-  if (file.size() != found.size()) return false;
+  if (file.size() < found.size()) return false;
   file.read(0, found);
-  const tlr::FileHeader bare = file_header();
-  return std::equal(found.begin(), found.end(), bytes_of(bare).begin());
+  const auto header = load<tlr::FileHeader>(found);
+  return header.magic == tlr::magic && header.version == tlr::version &&
+         header.header_checksum == tlr::header_checksum(header) &&
+         file.size() <= sizeof(header) + header.metadata_size;
 }
 
-RecordingWriter::RecordingWriter(os::File file, std::uint64_t keep)
+RecordingWriter::RecordingWriter(os::File file, std::uint64_t keep,
+                                 const std::optional<Label>& label)
     : file_(std::move(file)), size_(keep) {
   // Truncating a file that is already empty would make ext4 flush it all when it is closed.
   if (file_.size() != keep) file_.truncate(keep);
   if (keep != 0) return;
-  const tlr::FileHeader header = file_header();
-  file_.write(0, bytes_of(header));
-  size_ = sizeof(header);
+  if (label) table_ = table_of(*label);
+  const tlr::FileHeader header = file_header(table_);
+  file_.write(0, std::array<Bytes, 2>{bytes_of(header), table_});
+  size_ = sizeof(header) + table_.size();
 }
 
 void RecordingWriter::append(const Message& message) {
@@ -84,11 +89,24 @@ void RecordingWriter::append(const Message& message) {
   write_record(tlr::RecordType::message, message.payload_bytes());
 }
 
+std::uint64_t RecordingWriter::size_closed_after(const Message& message) const noexcept {
+  std::uint64_t size = size_ + 2 * sizeof(tlr::RecordHeader) + sizeof(tlr::ClosingEntry);
+  for (const Part& part : message) {
+    size += sizeof(tlr::PartEntry) + sizeof(tlr::PartTypeEntry) + part.header.user.view().size() +
+            part.payload.size();
+  }
+  return size;
+}
+
 void RecordingWriter::close() {
-  table_.clear();
+  append_closing({});
+  file_.sync_and_close();
+}
+
+void RecordingWriter::append_closing(const std::optional<Closing>& closing) {
+  table_ = closing ? table_of(*closing) : std::vector<std::byte>();
   pieces_.resize(2);
   write_record(tlr::RecordType::closing, 0);
-  file_.sync_and_close();
 }
 
 void RecordingWriter::write_record(tlr::RecordType type, std::uint64_t payload_size) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <tailrace/message.hpp>
 #include <vector>
 
 #include "formats/bytes.hpp"
+#include "formats/recording_label.hpp"
 #include "formats/recording_layout.hpp"
 #include "os/file.hpp"
 
@@ -23,13 +25,21 @@ class RecordingWriter {
   static bool is_bare(const os::File& file);
 
   /// Keeps the first `keep` bytes of a claimed file: none, or RecordingReader::sound_size().
-  explicit RecordingWriter(os::File file, std::uint64_t keep = 0);
+  /// The label is written only if it keeps none.
+  explicit RecordingWriter(os::File file, std::uint64_t keep = 0,
+                           const std::optional<Label>& label = {});
 
   /// Writes one record, straight from the payloads.
   void append(const Message& message);
 
+  /// At most how large the file would be, with that message and then a closing record.
+  std::uint64_t size_closed_after(const Message& message) const noexcept;
+
   /// Writes the closing record, and waits for the disk.
   void close();
+  /// Only writes the record, and leaves the rest to be done on file().
+  void append_closing(const std::optional<Closing>& closing);
+  os::File& file() noexcept { return file_; }
 
  private:
   /// Writes `table_`, and the payloads that follow two spare places in `pieces_`.

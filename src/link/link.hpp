@@ -39,11 +39,15 @@ struct Demand {
 
 /// Whether back-pressure is keeping a sender from sending, on this link or any other.
 struct Stall {
+  /// As a frame: the sender has nothing more to send, unless a crash makes it repeat something.
+  static constexpr std::uint64_t no_more = ~std::uint64_t{0} - 1;
+
   std::uint32_t epoch = 0;  ///< Goes up at each start and end, so it is odd during a stall.
   std::uint64_t frame = 0;  ///< The frame that the sender had reached at the latest start.
   bool on_memory = false;
 
   bool active() const noexcept { return epoch % 2 == 1; }
+  bool spent() const noexcept { return active() && frame == no_more; }
 };
 
 enum class Offer : std::uint8_t {

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <poll.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -13,8 +14,10 @@
 #include <climits>
 #include <cstdlib>
 #include <system_error>
+#include <vector>
 
 #include "os/identity.hpp"
+#include "os/terminal.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::os {
@@ -64,6 +67,11 @@ PathKind kind_of(const std::string& path) {
   return S_ISCHR(status.st_mode) ? PathKind::device : PathKind::other;
 }
 
+bool is_named_pipe(const std::string& path) noexcept {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 std::string why_unreadable(const std::string& path) {
   if (::faccessat(AT_FDCWD, path.c_str(), R_OK, AT_EACCESS) != 0) return cause(errno);
   const PathKind kind = kind_of(path);
@@ -74,7 +82,7 @@ std::string why_unreadable(const std::string& path) {
 std::string why_unwritable(const std::string& path) {
   const PathKind kind = kind_of(path);
   if (kind == PathKind::directory) return "it is a directory";
-  if (kind == PathKind::other) return "it is not a regular file";
+  if (kind == PathKind::other && !is_named_pipe(path)) return "it is not a regular file";
   if (kind != PathKind::absent) {
     return ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) == 0 ? "" : cause(errno);
   }
@@ -110,6 +118,49 @@ File File::for_writing(const std::string& path, bool exclusive) {
   Fd fd = Fd::open([&] { return ::open(path.c_str(), flags, 0666); });
   if (!fd) fail_on("create", name);
   return {std::move(fd), std::move(name)};
+}
+
+File File::for_streaming(const std::string& path) {
+  std::string name = path == "-" ? "standard output" : text::printable(path);
+  Fd fd = path == "-" ? data_output() : Fd::open([&] {
+    return ::open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY | O_NONBLOCK);
+  });
+  // Fd::open() holds a lock, so it must not be what waits.
+  if (!fd && errno == ENXIO && is_named_pipe(path)) {
+    const int waiting = ::open(path.c_str(), O_WRONLY | O_CLOEXEC | O_NOCTTY);
+    fd = Fd::open([&] { return waiting; });
+  }
+  if (!fd) fail_on("open", name);
+  File file(std::move(fd), std::move(name));
+  // Standard output may be a file that has more before this, or is opened for appending.
+  file.regular_ = false;
+  return file;
+}
+
+File File::spool(const std::string& path) {
+  File file = temporary();
+  const std::string name = path == "-" ? "standard input" : text::printable(path);
+  const int number =
+      path == "-" ? ::dup(STDIN_FILENO) : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY);
+  const Fd stream = Fd::open([&] { return number; });
+  if (!stream) throw InputError(SystemError("cannot read " + name, errno).what());
+  std::vector<std::byte> buffer(std::size_t{1} << 20U);
+  for (std::uint64_t size = 0;;) {
+    const ssize_t got = ::read(stream.get(), buffer.data(), buffer.size());
+    if (got == 0) break;
+    if (got < 0 && errno != EINTR) fail_on("read", name);
+    if (got < 0) continue;
+    file.write(size, std::span(buffer).first(got));
+    size += got;
+  }
+  file.name_ = name;
+  return file;
+}
+
+File File::duplicate() const {
+  Fd fd = os::duplicate(fd_);
+  if (!fd) fail_on("open", name_);
+  return {std::move(fd), name_};
 }
 
 File File::temporary() {
@@ -158,6 +209,11 @@ void File::write(std::uint64_t offset, std::span<const std::span<const std::byte
                                    : ::writev(fd_.get(), vectors, count);
     if (moved > 0) return static_cast<std::size_t>(moved);
     if (moved == 0) errno = ENOSPC;
+    if (errno == EAGAIN) {
+      pollfd room{fd_.get(), POLLOUT, 0};
+      ::poll(&room, 1, -1);
+      return 0;
+    }
     if (errno != EINTR) fail_on("write", name_);
     return 0;
   });
@@ -174,10 +230,13 @@ void File::truncate(std::uint64_t size) const {
   }
 }
 
-void File::sync_and_close() {
+void File::sync() const {
   while (regular_ && ::fdatasync(fd_.get()) != 0 && errno != EINVAL) {
     if (errno != EINTR) fail_on("finish writing", name_);
   }
+}
+
+void File::close() {
   // Fd closes silently. Closing any duplicate flushes just the same, and says how that went.
   const int duplicate = ::fcntl(fd_.get(), F_DUPFD_CLOEXEC, 0);
   if (duplicate >= 0 && ::close(duplicate) != 0 && errno != EINTR) fail_on("close", name_);

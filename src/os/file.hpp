@@ -14,6 +14,9 @@ enum class PathKind : std::uint8_t { absent, regular, directory, device, other }
 /// What a path leads to, through any symbolic links. Only character devices count as devices.
 PathKind kind_of(const std::string& path);
 
+/// Opens nothing.
+bool is_named_pipe(const std::string& path) noexcept;
+
 /// Why the file could not be read, or "" if it could. Opens nothing.
 std::string why_unreadable(const std::string& path);
 
@@ -29,6 +32,10 @@ class File {
   static File for_reading(const std::string& path);
   /// Makes the file if it is absent, and never truncates it. If `exclusive`, it must be absent.
   static File for_writing(const std::string& path, bool exclusive);
+  /// A named pipe, once it has a reader, or with "-" standard output. It is written in order.
+  static File for_streaming(const std::string& path);
+  /// A temporary file with all that a named pipe gives, or with "-" standard input.
+  static File spool(const std::string& path);
   /// A file with no name in $TMPDIR, or else /var/tmp or /tmp. It goes when it is closed.
   static File temporary();
 
@@ -36,6 +43,7 @@ class File {
   /// The path, made safe to print.
   const std::string& name() const noexcept { return name_; }
   std::uint64_t size() const;
+  File duplicate() const;
 
   /// Fills the pieces in turn, from `offset` on. Throws InputError if the file ends first.
   void read(std::uint64_t offset, std::span<const std::span<std::byte>> pieces) const;
@@ -50,8 +58,14 @@ class File {
   /// Takes an exclusive lock until the file is closed. Returns false if someone else has it.
   bool try_lock() const;
   void truncate(std::uint64_t size) const;
-  /// Waits for the data to reach the disk, and reports the errors that a write may put off.
-  void sync_and_close();
+  /// Waits for the data to reach the disk. Another thread may be writing.
+  void sync() const;
+  /// Reports the errors that a write may put off.
+  void close();
+  void sync_and_close() {
+    sync();
+    close();
+  }
 
  private:
   File(Fd fd, std::string name);

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -30,11 +29,6 @@ Readable wait_for_either(int wanted, const Fd& other, Deadline deadline) {
     throw Error(fmt::format("cannot wait for descriptor {}, which is not open", wanted));
   }
   return {asked[0].revents != 0, asked[1].revents != 0};
-}
-
-bool is_named_pipe(const std::string& path) noexcept {
-  struct stat status{};
-  return ::stat(path.c_str(), &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
 InputStream::InputStream(const std::string& path)

@@ -18,9 +18,6 @@ struct Readable {
 };
 Readable wait_for_either(int wanted, const Fd& other, Deadline deadline);
 
-/// Opens nothing.
-bool is_named_pipe(const std::string& path) noexcept;
-
 /// Bytes that can be read only once.
 class InputStream {
  public:

@@ -82,7 +82,7 @@ Process::Process(const std::string& program, std::vector<std::string> arguments,
   ::posix_spawn_file_actions_init(&actions);
   // Duplicating a descriptor onto itself clears its close-on-exec flag, in the child alone.
   int failure = ::posix_spawn_file_actions_adddup2(&actions, descriptor.get(), descriptor.get());
-  if (failure == 0) {
+  if (failure == 0 && !surroundings.keeps_input) {
     failure = ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
   }
   if (failure == 0 && surroundings.output) {

@@ -27,6 +27,7 @@ struct Surroundings {
   Fd output{};  ///< Standard output, unless it is empty; and likewise standard error.
   Fd errors{};
   std::vector<std::string> hidden_variables{};  ///< How their names start.
+  bool keeps_input = false;                     ///< It reads its parent's standard input.
 };
 
 /// A child in a process group of its own, so that a terminal's Ctrl-C does not reach it. It starts

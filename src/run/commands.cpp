@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
 #include "link/net/wire.hpp"
+#include "os/terminal.hpp"
 #include "os/text.hpp"
 #include "run/root/report.hpp"
 #include "run/root/summary.hpp"
@@ -125,6 +127,15 @@ int run_topology(const RunOptions& options) {
     check_flags(options, launcher != nullptr);
     topology = load(options, launcher || !options.join.empty(), lines);
     if (speaks) Console().show(lines);
+    if (topology && std::ranges::any_of(topology->devices, &DeviceSpec::writes_standard_output)) {
+      if (os::output_is_terminal()) {
+        topology.reset();
+        throw InputError(
+            "a file-sink's path is \"-\", and standard output is a terminal; pipe it, or send it "
+            "to a file");
+      }
+      os::reserve_standard_output();
+    }
   } catch (const InputError& error) {
     lines = {error.what()};
     if (speaks) Console().say(error.what());

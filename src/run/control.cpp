@@ -58,6 +58,19 @@ void take_effect(const Reshare& decree, RunState& state) {
   device.tables.erase(device.tables.begin(), device.tables.end() - kept);
 }
 
+void take_effect(const TakeStep& decree, RunState& state) {
+  state.run = decree.step.run;
+  state.run_stage = decree.step.stage;
+  if (state.run_stage != detail::RunStage::start) return;
+  // Frame ids may begin afresh.
+  for (DeviceState& device : state.devices) {
+    device.set_aside.clear();
+    if (device.tables.empty()) continue;
+    device.tables = {{0, device.tables.back().slots}};
+    device.tables_kept = 1;
+  }
+}
+
 void take_effect(const auto& /*decree*/, RunState& /*state*/) {}
 
 }  // namespace
@@ -70,6 +83,10 @@ bool concerns(const Decree& decree, ReplicaId id, const Topology& topology, cons
   if (std::holds_alternative<PauseRun>(decree)) return state.devices[id.device].brief.produces;
   if (const auto* const option = std::get_if<TryOption>(&decree)) {
     return option->device == id.device && option->change.is_for(id.replica);
+  }
+  if (const auto* const step = std::get_if<TakeStep>(&decree)) {
+    return step->depth == TakeStep::every_depth ||
+           step->depth == state.devices[id.device].brief.depth;
   }
   if (const auto* const hold = std::get_if<Hold>(&decree)) {
     return std::ranges::any_of(topology.channels, [&](const ChannelSpec& channel) {

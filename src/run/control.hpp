@@ -92,12 +92,21 @@ struct Publish {
   std::string edition;
 };
 
+/// A step of a numbered run, for the devices of one Brief::depth.
+struct TakeStep {
+  static constexpr std::uint32_t every_depth = ~std::uint32_t{0};
+
+  detail::RunStep step;
+  std::uint32_t depth = every_depth;
+};
+
 struct Finish {
   int exit_status = 0;
 };
 
-using Decree = std::variant<Proceed, Departures, WindUp, PauseRun, TryOption, KeepOption, PutAside,
-                            Grow, Hold, Reshare, Survey, Publish, Finish, detail::PackedNote>;
+using Decree =
+    std::variant<Proceed, Departures, WindUp, PauseRun, TryOption, KeepOption, PutAside, Grow, Hold,
+                 Reshare, Survey, Publish, Finish, detail::PackedNote, TakeStep>;
 
 void apply(const Decree& decree, RunState& state);
 /// Whether the decree's errand is for that replica.
@@ -106,19 +115,21 @@ bool concerns(const Decree& decree, ReplicaId id, const Topology& topology, cons
 // What `tailrace status` and `tailrace ctl` ask of any supervisor, and the root answers.
 
 struct Request {
-  enum Verb : std::uint8_t { status, pause, resume, stop, stop_now, set, scale };
+  enum Verb : std::uint8_t { status, pause, resume, stop, stop_now, set, scale, start, quit };
 
   Verb verb = status;
   std::string target{};  ///< A device, or for `set` one replica.
   std::string key{};
   detail::Setting setting{};
   std::uint32_t replicas = 0;
+  std::uint64_t run = 0;  ///< 0 for the next.
 };
 
 struct Reply {
   std::uint64_t client = 0;
   int exit_status = 0;
   std::string text;
+  std::string output{};  ///< For standard output.
 };
 
 // Reports.

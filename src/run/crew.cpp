@@ -107,8 +107,8 @@ Clock::time_point Crew::advance(std::size_t index, int& launches_left) {
   if (replica.stage() == Stage::configured && state_.configured()) {
     std::vector<Rank> fellows = state_.devices[replica.id().device].hosts;
     fellows.resize(replica.spec().replicas);
-    replica.connect(
-        {site_.reach_in(state_), brief.follows_stalls, fellows, replica.restarts() == 0});
+    replica.connect({site_.reach_in(state_), brief.follows_stalls, fellows, replica.restarts() == 0,
+                     state_.run, replica.spec().is("file-sink") ? topology_.text : ""});
   }
   if (replica.stage() == Stage::connected && state_.started()) replica.start(brief.start);
   return replica.due();

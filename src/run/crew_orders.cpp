@@ -50,6 +50,8 @@ void Crew::obey(const Decree& decree) {
     reshare(*shares);
   } else if (const auto* const survey = std::get_if<Survey>(&decree)) {
     begin_errand(decree, survey->errand, detail::AskUsage{});
+  } else if (const auto* const take = std::get_if<TakeStep>(&decree)) {
+    if (take->step.errand != 0) begin_errand(decree, take->step.errand, take->step);
   } else if (const auto* const packed = std::get_if<detail::PackedNote>(&decree)) {
     spawner_.obey(*packed);
   }
@@ -104,6 +106,11 @@ void Crew::begin_errand(const Decree& decree, std::uint64_t number, const detail
     const bool for_it = concerns(decree, replica.id(), topology_, state_);
     // Until the constructors have run, nobody knows which devices are sources.
     if (!for_it && (state_.configured() || !std::holds_alternative<PauseRun>(decree))) continue;
+    // One that is starting has yet to get what its last life left, so it would drain too soon.
+    const auto* const step = std::get_if<detail::RunStep>(&order);
+    if (step != nullptr && step->stage >= detail::RunStage::drain &&
+        replica.stage() < Stage::running)
+      continue;
     replica.tell(order);
     // Its engine answers these at any time, but its own thread does not before it runs.
     const bool prompt = survey || std::holds_alternative<Hold>(decree);
@@ -129,7 +136,9 @@ Clock::time_point Crew::finish_errands() {
     detail::tree::Answer done{number, errand.refusal};
     for (const Replica& replica : replicas_) {
       const std::uint64_t reached = replica.counters().frames_reached.get();
-      if (reached == 0 || !concerns(errand.decree, replica.id(), topology_, state_)) continue;
+      if (reached == 0 || replica.counters().run.get() != state_.run.number ||
+          !concerns(errand.decree, replica.id(), topology_, state_))
+        continue;
       done.highest = std::max(done.highest, reached);
       if (!replica.ended()) done.lowest = std::min(done.lowest, reached);
     }

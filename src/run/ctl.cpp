@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cstdio>
+#include <limits>
 #include <tailrace/options.hpp>
 
 #include "os/text.hpp"
@@ -23,6 +25,14 @@ Request scale_request(const std::string& device, const std::string& count) {
   }
 }
 
+std::uint64_t run_number(const std::string& word) {
+  try {
+    return detail::parse_signed(word, 1, std::numeric_limits<std::int64_t>::max() - 1);
+  } catch (const InputError& error) {
+    throw InputError(std::string("the run's number: ") + error.what());
+  }
+}
+
 Request set_request(const std::string& text) {
   Assignment given = read_assignment(text);
   if (given.key == "replicas" && !given.setting.list)
@@ -31,13 +41,15 @@ Request set_request(const std::string& text) {
 }
 
 Request request_of(const CtlOptions& options) {
-  const std::vector<std::string> actions{"pause", "resume", "stop", "set", "scale"};
+  const std::vector<std::string> actions{"start",  "stop", "quit", "pause",
+                                         "resume", "set",  "scale"};
   const auto& [action, words, domain, now] = options;
   if (std::ranges::count(actions, action) == 0) {
     throw InputError("unknown action " + text::quoted(action) + text::suggestion(action, actions));
   }
   const auto require = [&](std::size_t count, const char* form) {
-    if (options.arguments.size() == count && (!options.now || options.action == "stop")) return;
+    const bool may_be_now = options.action == "stop" || options.action == "quit";
+    if (options.arguments.size() == count && (!options.now || may_be_now)) return;
     throw InputError(fmt::format("usage: tailrace ctl {}{} [--domain NAME]", options.action, form));
   };
   if (action == "set") {
@@ -48,8 +60,16 @@ Request request_of(const CtlOptions& options) {
     require(2, " DEVICE REPLICAS");
     return scale_request(words[0], words[1]);
   }
-  require(0, action == "stop" ? " [--now]" : "");
-  if (action == "stop") return {now ? Request::stop_now : Request::stop};
+  if (action == "start") {
+    require(words.empty() ? 0 : 1, " [RUN]");
+    return {.verb = Request::start, .run = words.empty() ? 0 : run_number(words[0])};
+  }
+  if (action == "stop" || action == "quit") {
+    require(0, " [--now]");
+    if (now) return {Request::stop_now};
+    return {action == "stop" ? Request::stop : Request::quit};
+  }
+  require(0, "");
   return {action == "pause" ? Request::pause : Request::resume};
 }
 
@@ -59,6 +79,7 @@ int control_run(const CtlOptions& options) {
   const Request request = request_of(options);
   const Reply reply = ask_run(options.domain.empty() ? only_live_run() : options.domain, request);
   if (!reply.text.empty()) Console().say(reply.text);
+  std::fputs(reply.output.c_str(), stdout);
   return reply.exit_status;
 }
 

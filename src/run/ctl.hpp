@@ -6,7 +6,7 @@
 namespace tailrace::runner {
 
 struct CtlOptions {
-  std::string action;  ///< "pause", "resume", "stop", "set" or "scale".
+  std::string action;
   std::vector<std::string> arguments;
   std::string domain;  ///< Empty means the only live run.
   bool now = false;

@@ -65,10 +65,14 @@ class Reader {
         read_devices(node, document);
       } else if (key == "channel") {
         read_channels(node, document);
+      } else if (key == "runs" && node.is_table()) {
+        document.runs = flatten("", *node.as_table());
+      } else if (key == "runs") {
+        mistakes_.add(place_at(node.source()), "numbered runs take a table, headed [runs]");
       } else {
         mistakes_.add(place_at(key.source()),
                       "unknown key " + text::quoted(key.str()) + " at the top of the file" +
-                          text::suggestion(key.str(), {"device", "channel"}));
+                          text::suggestion(key.str(), {"device", "channel", "runs"}));
       }
     }
     std::ranges::sort(document.devices, {}, [](const Table& table) { return table.place.line; });
@@ -177,6 +181,7 @@ std::uint64_t Document::fingerprint() const {
       }
     }
   }
+  if (runs) add("[runs");
   return os::fingerprint(all);
 }
 
@@ -211,8 +216,14 @@ std::optional<Document> read_document(const std::string& path,
                                       Mistakes& mistakes) {
   Reader reader(path, mistakes);
   try {
-    Document document = reader.read(toml::parse(read_text(path)));
-    for (const std::string& assignment : overrides) reader.apply(assignment, document);
+    std::string written = read_text(path);
+    Document document = reader.read(toml::parse(written));
+    if (!written.ends_with('\n')) written += '\n';
+    for (const std::string& assignment : overrides) {
+      reader.apply(assignment, document);
+      written += "# --set " + text::printable(assignment) + "\n";
+    }
+    document.text = std::move(written);
     return document;
   } catch (const toml::parse_error& error) {
     mistakes.add(reader.place_at(error.source()),

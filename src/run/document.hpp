@@ -29,6 +29,8 @@ struct Table {
 struct Document {
   std::vector<Table> devices;
   std::vector<Table> channels;
+  std::optional<Table> runs{};
+  std::string text{};  ///< The file's, and then a comment for each override.
 
   /// Layout and comments do not change it.
   std::uint64_t fingerprint() const;

@@ -7,6 +7,7 @@
 
 #include "cluster/fields.hpp"
 #include "cluster/tree_frames.hpp"
+#include "os/calendar.hpp"
 #include "os/domain.hpp"
 #include "os/identity.hpp"
 #include "os/inet.hpp"
@@ -166,6 +167,7 @@ class Muster {
     it_.welcome = {.charter = {run, domain, hosts, options_.host_timeout, options_.multicast},
                    .state = place_replicas(*topology_, hosts)};
     it_.welcome.state.paused = options_.paused;
+    it_.welcome.state.run.started_ns = os::calendar_time();
     return std::move(it_);
   }
 

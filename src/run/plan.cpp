@@ -97,6 +97,7 @@ detail::Plan make_plan(const Topology& topology, const RunState& state, ReplicaI
   plan.memory = spec.memory;
   plan.heap = site.threads;
   plan.host_timeout = site.host_timeout;
+  plan.numbered_runs = topology.numbered_runs;
   plan.options = spec.options;
   for (const OptionChange& change : state.devices[id.device].options) {
     if (change.is_for(id.replica)) plan.options[change.key] = change.setting;
@@ -129,6 +130,11 @@ detail::Retire retirement(const DeviceSpec& device, const std::vector<std::uint3
 std::vector<detail::Order> standing_orders(const Topology& topology, const RunState& state,
                                            ReplicaId id) {
   std::vector<detail::Order> orders;
+  // The rest of a stop is ordered again, since the root hears of this life's predecessor.
+  using enum detail::RunStage;
+  for (const detail::RunStage stage : {start, go, halt}) {
+    if (stage <= state.run_stage) orders.emplace_back(detail::RunStep{0, stage, state.run});
+  }
   if (state.paused) orders.emplace_back(detail::Pause{0, true});
   if (state.ending == Ending::draining) orders.emplace_back(detail::Drain{});
   for (const detail::MessageId& message : state.devices[id.device].set_aside)

@@ -38,6 +38,7 @@ detail::Retire retirement(const DeviceSpec& device, const std::vector<std::uint3
 /// What the replicas of one device have said of it during start-up.
 struct Declaration : detail::Configured {
   std::optional<std::set<std::uint32_t>> announced;
+  std::uint64_t last_run = 0;
 };
 
 /// What the nearest announcing devices upstream of a device's port "in" announced. Notes a mistake

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "os/socket.hpp"
+#include "os/terminal.hpp"
 
 namespace tailrace::runner {
 
@@ -43,6 +44,8 @@ void Replica::launch(detail::Plan plan, const Site& site, const os::EventSet& ev
     surroundings.output = std::move(printout_->pipes[0].in);
     surroundings.errors = std::move(printout_->pipes[1].in);
   }
+  surroundings.keeps_input = spec_.reads_standard_input();
+  if (spec_.writes_standard_output()) surroundings.output = os::data_output();
   worker_.emplace(spec_, name(), std::move(theirs), surroundings, std::move(thread_ended));
   line_.emplace(std::move(ours));
   stage_ = Stage::configuring;

@@ -40,6 +40,8 @@ class PoisonLedger {
  public:
   /// Returns true when this crash is the one that sets the message aside.
   bool count_try(std::size_t device, const detail::MessageId& message, std::uint32_t max_tries);
+  /// In a new run, the same ids name other messages.
+  void forget_tries() noexcept { tries_.clear(); }
   const std::vector<Poison>& set_aside() const noexcept { return set_aside_; }
 
  private:

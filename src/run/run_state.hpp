@@ -35,6 +35,13 @@ enum class Ending : std::uint8_t {
   stopped,    ///< They are killed.
 };
 
+/// As `tailrace status` spells it.
+inline const char* name_of(detail::RunStage stage) {
+  if (stage == detail::RunStage::none) return "stopped";
+  if (stage == detail::RunStage::start) return "starting";
+  return stage == detail::RunStage::go ? "running" : "stopping";
+}
+
 struct ReplicaId {
   std::uint32_t device = 0;  ///< An index into Topology::devices.
   std::uint32_t replica = 0;
@@ -57,6 +64,7 @@ struct Brief {
   bool produces = false;
   bool follows_stalls = false;  ///< As in Connect.
   detail::Start start{};
+  std::uint32_t depth = 0;  ///< The most channels by which data reaches it.
 };
 
 struct DeviceState {
@@ -83,6 +91,9 @@ struct RunState {
   std::string root_address{};
   bool paused = false;
   Ending ending = Ending::none;
+  /// The latest numbered run, or else the only one.
+  detail::RunInfo run{};
+  detail::RunStage run_stage = detail::RunStage::none;
 
   bool configured() const noexcept { return allowed >= Stage::connecting; }
   /// Whether data may be flowing.

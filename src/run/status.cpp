@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "os/calendar.hpp"
 #include "os/process.hpp"
 #include "os/text.hpp"
 #include "run/columns.hpp"
@@ -39,7 +40,10 @@ std::string table(const Json& status) {
                     number("messages_out"), size("bytes_held"), size("bytes_lent"),
                     number("sockets"), number("restarts")});
   }
-  return in_columns(rows, 3) + verdicts(status) + intake_line_from(status);
+  std::string text = in_columns(rows, 3) + verdicts(status) + intake_line_from(status);
+  if (!status.contains("run")) return text;
+  const Json& run = status.at("run");
+  return "run " + run.at("number").dump() + ": " + run.at("state").get<std::string>() + "\n" + text;
 }
 
 }  // namespace
@@ -50,6 +54,11 @@ std::string status_json(const std::string& domain, const Census& census, const R
   status["domain"] = domain;
   status["pid"] = os::own_process_id();
   status["paused"] = state.paused;
+  if (state.run.number != 0) {
+    status["run"] = {{"number", state.run.number},
+                     {"state", name_of(state.run_stage)},
+                     {"started", os::iso_time(state.run.started_ns)}};
+  }
   for (const auto& [id, replica] : census.records()) {
     const Tally& tally = replica.tally;
     status["devices"].push_back({{"name", replica.name},

@@ -115,6 +115,21 @@ DeviceSpec read_device(Table table, const std::string& base, bool partial, Mista
   return device;
 }
 
+void read_runs(const std::optional<Table>& table, Topology& topology, Mistakes& mistakes) {
+  topology.numbered_runs =
+      table || std::ranges::any_of(topology.devices, [](const DeviceSpec& device) {
+        return device.is("file-sink") && device.path().find("{run}") != std::string::npos;
+      });
+  if (!table) return;
+  const std::uint32_t most = std::numeric_limits<std::uint32_t>::max();
+  topology.first_run = TableReader(*table, mistakes).count("first", 1, most).value_or(1);
+  for (const auto& [key, value] : table->values) {
+    if (key == "first") continue;
+    mistakes.add(value.place, "unknown key " + text::quoted(key) + " in [runs]" +
+                                  text::suggestion(key, {"first"}));
+  }
+}
+
 }  // namespace
 
 const std::vector<std::string>& runner_keys() {
@@ -122,6 +137,17 @@ const std::vector<std::string>& runner_keys() {
       "type",      "command",       "replicas", "memory",    "restart", "max_restarts",
       "max_tries", "start_timeout", "hosts",    "pin.cores", "pin.numa"};
   return keys;
+}
+
+bool DeviceSpec::is(std::string_view type) const noexcept {
+  return stock != nullptr && stock->name == type;
+}
+
+std::string DeviceSpec::path() const {
+  const auto found = options.find("path");
+  return stock == nullptr || found == options.end() || found->second.list
+             ? ""
+             : found->second.values.front();
 }
 
 std::string DeviceSpec::replica_name(std::uint32_t replica) const {
@@ -187,6 +213,8 @@ Topology load_topology(const std::string& path, const std::vector<std::string>& 
     topology.devices.push_back(read_device(std::move(table), topology.base, partial, mistakes));
   }
   for (const Table& table : document->channels) read_channel(table, topology, mistakes);
+  topology.text = std::move(document->text);
+  read_runs(document->runs, topology, mistakes);
   topology.stock_checked = !partial;
   if (!partial) check_stock_devices(topology, mistakes);
   check_files(topology, mistakes);

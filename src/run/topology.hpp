@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "run/document.hpp"
@@ -33,6 +34,12 @@ struct DeviceSpec {
   std::map<std::string, detail::Setting> options;
 
   const std::string& name() const noexcept { return table.name; }
+  /// Whether it is a stock device of that type.
+  bool is(std::string_view type) const noexcept;
+  /// Its `path`, if it is a stock device with one; or "".
+  std::string path() const;
+  bool reads_standard_input() const { return path() == "-" && !is("file-sink"); }
+  bool writes_standard_output() const { return path() == "-" && is("file-sink"); }
   std::string replica_name(std::uint32_t replica) const;
 };
 
@@ -69,6 +76,9 @@ struct Topology {
   bool all_channels_read = true;
   bool stock_checked = false;     ///< The constructors of its stock devices have been tried.
   std::uint64_t fingerprint = 0;  ///< Of all its keys and values.
+  std::string text;               ///< As in Document.
+  bool numbered_runs = false;
+  std::uint32_t first_run = 1;
 
   /// Whether data flows from one device to the other, through one channel or more.
   bool feeds(std::size_t upstream, std::size_t downstream) const;

@@ -7,6 +7,8 @@
 #include <set>
 
 #include "device/runtime.hpp"
+#include "formats/path_pattern.hpp"
+#include "os/file.hpp"
 #include "os/text.hpp"
 #include "run/placement.hpp"
 #include "run/plan.hpp"
@@ -24,10 +26,6 @@ bool contains(const std::vector<std::string>& words, const std::string& word) {
 detail::Plan first_plan(const Topology& topology, std::size_t device) {
   return make_plan(topology, place_replicas(topology, 1), {static_cast<std::uint32_t>(device), 0},
                    {});
-}
-
-bool is_stock(const DeviceSpec& device, std::string_view type) {
-  return device.stock != nullptr && device.stock->name == type;
 }
 
 void check_keys(const DeviceSpec& device, const detail::Configured& declared, Mistakes& mistakes) {
@@ -117,18 +115,23 @@ void check_stock_device(const Topology& topology, std::size_t index, Mistakes& m
   }
 }
 
-/// What a stock device's `path` names: for a sink, that may be a file for each replica.
+/// What a stock device's `path` names: a file for each replica, and all that match a pattern.
 std::set<fs::path> files_of(const Topology& topology, const DeviceSpec& device) {
-  constexpr std::string_view mark = "{replica}";
-  const auto option = device.options.find("path");
-  if (device.stock == nullptr || option == device.options.end() || option->second.list) return {};
+  using formats::PathPattern;
+  if (device.path().empty() || device.path() == "-") return {};
+  const PathPattern pattern(fs::path(topology.base) / device.path());
   std::set<fs::path> files;
+  if (!device.is("file-sink")) {
+    for (const std::string& path : pattern.expand()) files.insert(path);
+    files.insert(pattern.text());
+    return files;
+  }
   for (std::uint32_t replica = 0; replica < device.replicas; ++replica) {
-    std::string path = option->second.values.front();
-    while (is_stock(device, "file-sink") && path.find(mark) != std::string::npos) {
-      path.replace(path.find(mark), mark.size(), std::to_string(replica));
-    }
-    files.insert(fs::path(topology.base) / path);
+    files.insert(pattern.with(PathPattern::replica, replica).text());
+  }
+  // Otherwise those that exist are left alone.
+  if (device.options.contains("overwrite")) {
+    for (const PathPattern::Match& match : pattern.find()) files.insert(match.path);
   }
   return files;
 }
@@ -152,11 +155,28 @@ void check_written(const Topology& topology, const DeviceSpec& writer, const fs:
   if (same_regular_file(file, topology.path)) mistakes.add(place, "this path is the topology file");
   for (const DeviceSpec& other : topology.devices) {
     // Of two writers, the later one is told.
-    const bool writes = is_stock(other, "file-sink");
+    const bool writes = other.is("file-sink");
     if ((writes && &other >= &writer) || !uses(topology, other, file)) continue;
     mistakes.add(place, fmt::format("device {} would write {}, which device {} {}",
                                     text::quoted(writer.name()), text::quoted(file.native()),
                                     text::quoted(other.name()), writes ? "also writes" : "reads"));
+  }
+}
+
+void check_streams(const Topology& topology, const DeviceSpec& device, Mistakes& mistakes) {
+  if (device.is("file-sink") && device.restart &&
+      (device.path() == "-" || os::is_named_pipe(fs::path(topology.base) / device.path()))) {
+    mistakes.add(
+        device.table.place_of("restart"),
+        "a sink cannot be restarted on a pipe, where it could not take back a torn record");
+  }
+  for (const DeviceSpec& other : topology.devices) {
+    if (&other == &device) return;
+    const bool reads = device.reads_standard_input() && other.reads_standard_input();
+    if (!reads && !(device.writes_standard_output() && other.writes_standard_output())) continue;
+    return mistakes.add(device.table.place_of("path"),
+                        fmt::format("device {} has standard {} already", text::quoted(other.name()),
+                                    reads ? "input" : "output"));
   }
 }
 
@@ -172,8 +192,7 @@ void check_declared(const Topology& topology, std::size_t device,
   if (spec.replicas > 1 && declared.builds_frames) {
     check_frames_stay_whole(topology, device, mistakes);
   }
-  if (spec.replicas > 1 && is_stock(spec, "file-sink") &&
-      first_plan(topology, device).may_see_repeats) {
+  if (spec.replicas > 1 && spec.is("file-sink") && first_plan(topology, device).may_see_repeats) {
     check_repeats_return(topology, device, mistakes);
   }
   if (!topology.all_channels_read) return;
@@ -205,7 +224,8 @@ void check_stock_devices(const Topology& topology, Mistakes& mistakes) {
 
 void check_files(const Topology& topology, Mistakes& mistakes) {
   for (const DeviceSpec& writer : topology.devices) {
-    if (!is_stock(writer, "file-sink")) continue;
+    check_streams(topology, writer, mistakes);
+    if (!writer.is("file-sink")) continue;
     for (const fs::path& file : files_of(topology, writer))
       check_written(topology, writer, file, mistakes);
   }

@@ -24,6 +24,12 @@ class FileSource final : public SourceDevice {
     if (replica() == 0 && !index_->warning().empty()) detail::warn(*this, index_->warning());
   }
 
+  void on_run_start(std::uint64_t /*run*/) override {
+    if (!std::exchange(begun_, false)) return;
+    ready_.clear();
+    index_.emplace(file_, layout_, limits_);
+  }
+
   bool produce() override {
     if (!std::exchange(begun_, true)) {
       resume_at_ = resume_frame();

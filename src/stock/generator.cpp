@@ -35,6 +35,8 @@ class Generator final : public SourceDevice {
     share_out(all);
   }
 
+  void on_run_start(std::uint64_t /*run*/) override { start_.reset(); }
+
   void on_option(const std::string& key) override {
     if (key != "rate") return Device::on_option(key);
     read_rate();
@@ -73,8 +75,8 @@ class Generator final : public SourceDevice {
   void begin() {
     start_ = detail::first_start_of(*this);
     frame_ = resume_frame();
-    // It has been restarted, after its rate was lowered.
-    if (rate_ && !due().passed()) pace_from_here();
+    // The latter if it has been restarted, after its rate was lowered.
+    if (rate_ && (detail::has_numbered_runs(*this) || !due().passed())) pace_from_here();
     if (own_sources().size() > 1 &&
         footprint(size_) > detail::memory_of(*this) / own_sources().size()) {
       warn_of_large_frame(*this, frame_);

@@ -20,6 +20,8 @@ class Merger final : public Device {
     }
   }
 
+  void on_run_start(std::uint64_t /*run*/) override { highest_ = 0; }
+
   void on_message(Message message) override {
     if (ordered_) note_order(message[0].header.frame);
     send(std::move(message));

@@ -4,7 +4,7 @@
 #include <set>
 
 #include "device/runtime.hpp"
-#include "formats/recording_reader.hpp"
+#include "formats/recording_set.hpp"
 #include "formats/sorter.hpp"
 #include "stock/devices.hpp"
 #include "stock/pool_use.hpp"
@@ -18,29 +18,27 @@ class Replay final : public SourceDevice {
  public:
   /// Refuses a file that is no recording while the topology is still being checked.
   Replay() {
+    if (option<std::string>("path") == "-" || os::is_named_pipe(path_)) {
+      reject_option("path", "a replay sorts its recording, so it cannot read a pipe");
+    }
     try {
-      const os::File file = os::File::for_reading(path_);
-      const formats::RecordingReader reader(file);
+      const formats::RecordingSet files({path_});
+      // By the time that it connects, a sink may have made more that match.
+      for (const auto& member : files.members()) paths_.push_back(member.path);
     } catch (const InputError& error) {
       reject_option("path", error.what());
     }
   }
 
   void on_connect() override {
-    file_ = os::File::for_reading(path_);
-    reader_.emplace(file_);
-    std::set<std::uint32_t> sources;
-    for (formats::RecordedMessage message; reader_->next(message);) {
-      std::optional<std::uint64_t> frame;
-      for (const formats::RecordedPart& part : message.parts) {
-        sources.insert(part.header.source);
-        if (frame != part.header.frame) places_.add({part.header.frame, message.offset});
-        frame = part.header.frame;
-      }
-    }
-    places_.finish();
+    const std::set<std::uint32_t> sources = scan();
     share_out(std::vector(sources.begin(), sources.end()));
-    if (replica() == 0 && reader_->cut()) detail::warn(*this, reader_->describe_cut());
+    if (replica() != 0) return;
+    for (const std::string& gap : files_->gaps()) detail::warn(*this, gap);
+  }
+
+  void on_run_start(std::uint64_t /*run*/) override {
+    if (std::exchange(begun_, false)) scan();
   }
 
   bool produce() override {
@@ -48,7 +46,7 @@ class Replay final : public SourceDevice {
       while (places_.front() != nullptr && places_.front()->frame < resume_frame()) places_.pop();
     }
     if (places_.front() == nullptr || own_sources().empty()) {
-      if (!reader_->fault().empty()) throw InputError(reader_->fault());
+      if (!files_->fault().empty()) throw InputError(files_->fault());
       return false;
     }
     const std::uint64_t frame = places_.front()->frame;
@@ -69,9 +67,27 @@ class Replay final : public SourceDevice {
     auto operator<=>(const Place&) const = default;
   };
 
+  /// Fills places_, and returns the sources.
+  std::set<std::uint32_t> scan() {
+    files_.emplace(paths_);
+    places_ = formats::Sorter<Place>();
+    recorded_ = {};
+    std::set<std::uint32_t> sources;
+    for (formats::RecordedMessage message; files_->next(message);) {
+      std::optional<std::uint64_t> frame;
+      for (const formats::RecordedPart& part : message.parts) {
+        sources.insert(part.header.source);
+        if (frame != part.header.frame) places_.add({part.header.frame, message.offset});
+        frame = part.header.frame;
+      }
+    }
+    places_.finish();
+    return sources;
+  }
+
   /// Sends the record's parts that belong to the frame, and to this replica's sources.
   void send_from(const Place& place) {
-    if (recorded_.offset != place.record) reader_->read_again(place.record, recorded_);
+    if (recorded_.offset != place.record) files_->read_again(place.record, recorded_);
     Message message;
     std::size_t room = 0;
     for (const formats::RecordedPart& part : recorded_.parts) {
@@ -83,19 +99,19 @@ class Replay final : public SourceDevice {
       }
       Buffer payload = allocate(part.stored_size);
       room += footprint(part.stored_size);
-      payloads_.add(part.offset, payload.bytes());
+      payloads_.add(formats::RecordingSet::within_file(part.offset), payload.bytes());
       message.add(part.header, std::move(payload));
     }
-    payloads_.read(file_);
+    payloads_.read(files_->file_at(place.record));
     frame_room_ += room;
     if (!message.empty()) send(std::move(message));
   }
 
-  const std::string path_ = input_path_option();
+  const std::string path_ = path_option("path");
   const std::size_t memory_ = detail::memory_of(*this);
 
-  os::File file_;
-  std::optional<formats::RecordingReader> reader_;
+  std::vector<std::string> paths_;
+  std::optional<formats::RecordingSet> files_;
   formats::Sorter<Place> places_;
   formats::RecordedMessage recorded_;
   formats::ScatterReader payloads_;

@@ -40,6 +40,8 @@ if(NOT TAILRACE_BRIEF)
   set(programs tailrace=$<TARGET_FILE:tailrace_cli> device=$<TARGET_FILE:user_device>)
   tailrace_scenarios(ByHand by_hand.py ${programs})
   tailrace_scenarios(Control control.py ${programs})
+  tailrace_scenarios(NumberedRuns numbered.py ${programs})
+  tailrace_scenarios(Recordings recordings.py ${programs})
   add_executable(cluster_farmer farmer.cpp)
   set_target_properties(cluster_farmer PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

@@ -9,29 +9,10 @@ import signal
 from pathlib import Path
 
 import cluster
-from runs import (BY_FRAME, SURE, Console, building, by_name, channel, device,
+from runs import (BY_FRAME, SURE, Run, building, by_name, channel, device,
                   expect_each_frame_once, recorded, report, store, words, write)
 
 _ENDLESS = "frames = 1000000000; size = 1024"
-
-
-class _Run(Console):
-    """Leaving it drains the run, which must then succeed."""
-
-    def __init__(self, lab, count, *flags):
-        hosts = lab.hosts(count)
-        super().__init__(lab, hosts[-1])
-        joining = ["--join=host1:7500", f"--hosts={count}"] if count > 1 else []
-        self.jobs = lab.by_hand(words(lab, *joining, *flags))
-
-    def __enter__(self):
-        self.started()
-        return self
-
-    def __exit__(self, failure, *_):
-        if failure is None:
-            self.ctl("stop")
-            assert [job.wait() for job in self.jobs] == [0] * len(self.jobs)
 
 
 def _connections(entry):
@@ -52,7 +33,7 @@ def links_open_at_first_use_and_close_when_idle(lab):
     write(device("first", [lab.device, "steps"], "frames = [1, 2, 3]"),
           device("relay", "relay", "replicas = 4"), device("last", [lab.device, "note"]),
           channel("first", "relay", idle), channel("relay", "last", idle, SURE))
-    with _Run(lab, 2) as run:
+    with Run(lab, 2) as run:
         assert {(_connections(each), each["sockets"]) for each in run.now().values()} == {(1, 1)}
         for frame in (1, 2, 3):
             Path(f"first-{frame}").touch()
@@ -67,7 +48,7 @@ def the_end_reaches_a_device_that_acknowledges_nothing_before_it(lab):
           device("relay", "relay", "replicas = 4"), device("hoard", [lab.device, "hoard"]), store(),
           channel("readout", "relay", SURE), channel("relay", "hoard", SURE),
           channel("hoard", "store", SURE))
-    assert [job.wait() for job in _Run(lab, 1).jobs] == [0]
+    assert [job.wait() for job in Run(lab, 1).jobs] == [0]
     expect_each_frame_once(lab, 2)
     assert [entry["messages_in"] for entry in report()["devices"]].count(0) == 3
 
@@ -75,7 +56,7 @@ def the_end_reaches_a_device_that_acknowledges_nothing_before_it(lab):
 def links_that_keep_closing_lose_nothing(lab):
     building("replicas = 2; frames = 200; size = 1024; rate = 200", "replicas = 3; timeout = '20s'",
              "idle_timeout = '1ms'")
-    assert [job.wait() for job in _Run(lab, 2).jobs] == [0, 0]
+    assert [job.wait() for job in Run(lab, 2).jobs] == [0, 0]
     expect_each_frame_once(lab, 200)
 
 
@@ -85,7 +66,7 @@ def a_run_starts_paused_and_takes_options_meanwhile(lab):
           device("builder", "builder", "replicas = 2; timeout = '400ms'"), store(),
           channel("fast", "builder", BY_FRAME), channel("slow", "builder", BY_FRAME),
           channel("builder", "store"))
-    run = _Run(lab, 2, "--paused")
+    run = Run(lab, 2, "--paused")
     assert run.started()["slow"]["state"] == "paused" and run.last["paused"]
     run.ctl("set", "slow.rate=1e9")
     assert run.now()["builder/0"]["messages_in"] == 0
@@ -96,7 +77,7 @@ def a_run_starts_paused_and_takes_options_meanwhile(lab):
 
 def a_paused_run_stands_still_through_a_restart_and_then_goes_on(lab):
     building(f"replicas = 2; restart = 'on-failure'; rate = 1000; {_ENDLESS}", "replicas = 2", SURE)
-    with _Run(lab, 2) as run:
+    with Run(lab, 2) as run:
         run.flow("store")
         run.ctl("pause")
         before = run.now()
@@ -113,7 +94,7 @@ def a_paused_run_stands_still_through_a_restart_and_then_goes_on(lab):
 def an_option_is_set_kept_through_a_restart_or_refused_with_the_reason(lab):
     building(f"rate = 500; {_ENDLESS}", "replicas = 2; restart = 'on-failure'; says = 'old'", SURE,
              kind=[lab.device, "build"])
-    with _Run(lab, 2) as run:
+    with Run(lab, 2) as run:
         root = run.jobs[0]
         run.ctl("set", "builder/1.says=new")
         root.await_text("builder/1: new to output")
@@ -137,7 +118,7 @@ def an_option_is_set_kept_through_a_restart_or_refused_with_the_reason(lab):
 def builders_are_added_and_retired_and_no_frame_is_split(lab):
     building(f"replicas = 3; restart = 'on-failure'; rate = 2000; {_ENDLESS}", "timeout = '20s'",
              SURE)
-    with _Run(lab, 2) as run:
+    with Run(lab, 2) as run:
         run.ctl("scale", "builder", "3")
         devices = run.flow("builder/2")
         assert devices["builder"]["host"] != devices["builder/1"]["host"]
@@ -162,7 +143,7 @@ def workers_and_subscribers_are_added_and_retired(lab):
           channel("relay", "builder", "pattern = 'publish'"),
           channel("relay", "note", "pattern = 'publish'"), channel("builder", "store"))
     Path("note").mkdir()
-    with _Run(lab, 1) as run:
+    with Run(lab, 1) as run:
         for name in ("relay", "note"):
             run.ctl("scale", name, "3")
             run.flow(f"{name}/2")
@@ -178,7 +159,7 @@ def workers_and_subscribers_are_added_and_retired(lab):
 def a_slow_builder_gets_fewer_frames(lab):
     building(f"replicas = 2; {_ENDLESS}", "replicas = 3", "window = '16KiB'",
              kind=[lab.device, "build"])
-    with _Run(lab, 1, "--paused") as run:
+    with Run(lab, 1, "--paused") as run:
         run.ctl("set", "builder/1.delay=5ms")
         run.ctl("resume")
         run.until(lambda now: now["builder/0"]["messages_in"] > 5 * now["builder/1"]["messages_in"]
@@ -189,7 +170,7 @@ def a_slow_builder_gets_fewer_frames(lab):
 def stop_now_kills_a_run_that_would_not_drain(lab):
     write(device("readout", "generator", _ENDLESS), device("relay", "relay", "delay = '1h'"),
           channel("readout", "relay"))
-    run = _Run(lab, 1)
+    run = Run(lab, 1)
     run.started()
     assert run.host.call([lab.tailrace, "ctl", "stop", "--now"]).wait() == 0
     assert run.jobs[0].wait() == 1 and "stopping readout, relay at once" in run.jobs[0].errors()
@@ -200,7 +181,7 @@ def replicas_share_out_the_cores_that_they_are_pinned_to(lab):
     cores = sorted(os.sched_getaffinity(0))[:2]
     write(device("readout", "generator", f"replicas = 2; pin = {{ cores = {cores} }}"),
           device("relay", "relay", "pin = { numa = [0] }"), channel("readout", "relay"))
-    with _Run(lab, 1, "--paused") as run:
+    with Run(lab, 1, "--paused") as run:
         devices = run.now()
         for index in (0, 1):
             for task in Path("/proc", str(devices[f"readout/{index}"]["pid"]), "task").iterdir():

@@ -109,3 +109,24 @@ class Console:
         """Waits until the replica has taken in so many more messages."""
         wanted = self.now()[name]["messages_in"] + more
         return self.until(lambda devices: devices[name]["messages_in"] >= wanted)
+
+
+class Run(Console):
+    """Leaving it drains the run, which must then succeed."""
+
+    ends_with = "stop"
+
+    def __init__(self, lab, count, *flags):
+        hosts = lab.hosts(count)
+        super().__init__(lab, hosts[-1])
+        joining = ["--join=host1:7500", f"--hosts={count}"] if count > 1 else []
+        self.jobs = lab.by_hand(words(lab, *joining, *flags))
+
+    def __enter__(self):
+        self.started()
+        return self
+
+    def __exit__(self, failure, *_):
+        if failure is None:
+            self.ctl(self.ends_with)
+            assert [job.wait() for job in self.jobs] == [0] * len(self.jobs)

@@ -106,10 +106,10 @@ struct Build : tailrace::Device {
   std::string says = option("says", "");
 };
 
-/// Keeps every message until its streams have ended.
+/// Keeps every message until its run is drained.
 struct Hoard : tailrace::Device {
   void on_message(Message message) override { kept.push_back(std::move(message)); }
-  void on_drain() override {
+  void on_run_drain() override {
     for (Message& message : std::exchange(kept, {})) send(std::move(message));
   }
 
@@ -212,6 +212,45 @@ struct Note : tailrace::Device {
   std::ofstream log;
 };
 
+/// A relay that writes down the calls that it gets, and refuses the run `shuns`.
+struct Diary : tailrace::Device {
+  void on_connect() override { log.open(name() + ".log", std::ios::app); }
+  void on_run_start(std::uint64_t run) override {
+    if (run == shuns) throw tailrace::InputError("the magnet is off");
+    log << (restarted() ? "resume " : "start ") << run << std::endl;
+  }
+  void on_message(Message message) override {
+    ++count;
+    send(std::move(message));
+  }
+  void on_run_drain() override { log << "drain " << std::exchange(count, 0) << std::endl; }
+  void on_run_stop() override { log << "stop" << std::endl; }
+  void on_stop() override { log << "end" << std::endl; }
+
+  std::uint64_t shuns = option<std::uint64_t>("shuns", UINT64_MAX);
+  std::uint64_t count = 0;
+  std::ofstream log;
+};
+
+/// Fills each payload with the run's number, and sends frames from 0 until the run is stopped.
+struct Stamp : tailrace::Device {
+  void on_connect() override { announce({replica()}); }
+  void on_run_start(std::uint64_t number) override {
+    run = number;
+    frame = resume_frame();
+  }
+  bool produce() override {
+    tailrace::Buffer payload = allocate(1000);
+    std::ranges::fill(payload.bytes(), static_cast<std::byte>(run));
+    send({{.source = replica(), .frame = frame++}, std::move(payload)});
+    wait_until(500us);
+    return true;
+  }
+
+  std::uint64_t run = 0;
+  std::uint64_t frame = 0;
+};
+
 /// A relay that also forwards a channel of its own, which it closes after `limit` messages.
 struct Listen : tailrace::Device {
   void on_connect() override {
@@ -281,6 +320,8 @@ int main(int argc, char** argv) {
   if (kind == "apply") return tailrace::run<Apply>(argc, argv);
   if (kind == "steps") return tailrace::run<Steps>(argc, argv);
   if (kind == "note") return tailrace::run<Note>(argc, argv);
+  if (kind == "diary") return tailrace::run<Diary>(argc, argv);
+  if (kind == "stamp") return tailrace::run<Stamp>(argc, argv);
   if (kind == "listen") return tailrace::run<Listen>(argc, argv);
   if (kind == "talk") return tailrace::run<Talk>(argc, argv);
   return 64;

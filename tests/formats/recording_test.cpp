@@ -136,10 +136,10 @@ class Recording : public testing::Test {
     return {contents_of(scratch.path("out")), contents_of(scratch.path("notes")), error};
   }
   Printed inspected(bool json = true) {
-    return print([&](std::FILE* out, std::FILE* notes) { inspect(path, json, out, notes); });
+    return print([&](std::FILE* out, std::FILE* notes) { inspect({path}, json, out, notes); });
   }
   Printed extracted(std::uint32_t source) {
-    return print([&](std::FILE* out, std::FILE* notes) { extract(path, source, out, notes); });
+    return print([&](std::FILE* out, std::FILE* notes) { extract({path}, source, out, notes); });
   }
 
   const std::shared_ptr<detail::Pool> pool = std::make_shared<detail::Pool>(64 << 20, false);
@@ -397,8 +397,8 @@ TEST_F(Recording, InspectAndExtractFailWhenTheirOutputIsFull) {
   write(path, three_frames);
   std::FILE* full = std::fopen("/dev/full", "w");
   ASSERT_NE(full, nullptr);
-  EXPECT_THROW(inspect(path, true, full, stderr), os::SystemError);
-  EXPECT_THROW(extract(path, 1, full, stderr), os::SystemError);
+  EXPECT_THROW(inspect({path}, true, full, stderr), os::SystemError);
+  EXPECT_THROW(extract({path}, 1, full, stderr), os::SystemError);
   std::fclose(full);
 }
 

@@ -76,11 +76,11 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const fuzz::MemoryFile memory(any_recording(input));
   try {
     if (command == 0) {
-      formats::extract(memory.path(), 0, nowhere, nowhere);
+      formats::extract({memory.path()}, 0, nowhere, nowhere);
     } else if (command == 1) {
       check_bounds(memory.path());
     } else {
-      formats::inspect(memory.path(), command == 2, nowhere, nowhere);
+      formats::inspect({memory.path()}, command == 2, nowhere, nowhere);
     }
   } catch (const InputError& error) {
     fuzz::require(std::string_view(error.what()).starts_with(memory.path()),

@@ -131,6 +131,27 @@ TEST_F(Merger, PutsTheWorkOfReplicasBackInOrder) {
   EXPECT_TRUE(std::ranges::is_sorted(noted_frames()));
 }
 
+// Its stream cannot end until the others have taken their last, and the merger holds those up.
+TEST_F(Merger, DoesNotWaitForAReplicaThatGotNoneOfTheLastWork) {
+  Program program = start(stock("gen", "generator", fast) + stock("work", "relay", "replicas = 3") +
+                              ordered("1h") + channel("gen", "work") + feed("work") + noted(),
+                          {"--paused"});
+  const Json paused = wait_for_status("a paused start", [](const Json& now) {
+    return std::ranges::all_of(now.list("devices"), [](const Json& device) {
+      return device.text("state") == (device.text("name") == "gen" ? "paused" : "running");
+    });
+  });
+  send_signal(paused, "work/2", SIGSTOP);
+  ASSERT_EXIT_STATUS(tailrace({"ctl", "resume", "--domain", "test"}), 0);
+  wait_for_status("the last frame",
+                  [](const Json& now) { return now.device("gen").number("messages_out") == 200; });
+  send_signal(paused, "work/2", SIGCONT);
+  ASSERT_EXIT_STATUS(program.wait(), 0);
+  EXPECT_EQ(report().device("work/2").number("messages_in"), 0U);
+  EXPECT_EQ(noted_frames().size(), 200U);
+  EXPECT_TRUE(std::ranges::is_sorted(noted_frames()));
+}
+
 TEST_F(Merger, NeedsRoomForOneDecodedMessageHoweverManySendersItHas) {
   std::string records;
   for (char frame = 0; frame < 20; ++frame) records += std::string(1024, frame);

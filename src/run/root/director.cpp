@@ -40,8 +40,9 @@ Director::Director(const Topology& topology, const RunOptions& options, const Me
       start_up_(topology, census_, herald_, mistakes_),
       shutdown_(census_, herald_, console, drain_patience(options, root), refresh_),
       scaler_(topology, census_, herald_, start_up_),
+      runs_(topology, census_, herald_, start_up_, scaler_, poisons_, console),
       requests_(topology, root.welcome.charter.domain, census_, herald_, start_up_, shutdown_,
-                scaler_, tree, watch_),
+                scaler_, runs_, tree, watch_),
       editions_(herald_),
       progress_line_(topology, census_, root.welcome.charter.domain, console, refresh_) {
   if (options.web)
@@ -109,6 +110,8 @@ void Director::hear(const Record& replica, const detail::Answer& answer) {
     say_once(failed->text);
   } else if (const auto* const warning = std::get_if<detail::Warning>(&answer)) {
     say_once("warning: " + warning->text);
+  } else if (const auto* const ran_out = std::get_if<detail::RanOut>(&answer)) {
+    runs_.note_ran_out(id, ran_out->run);
   } else if (const auto* const held_up = std::get_if<detail::HeldUp>(&answer)) {
     const std::optional<ReplicaId> slow = find_replica(topology_, herald_.state(), held_up->device);
     if (slow) scaler_.shares(slow->device).blame(held_up->replica);
@@ -119,6 +122,7 @@ void Director::hear(const Crashed& crashed) {
   const Record& replica = census_[crashed.id];
   census_.advance(crashed.id, Stage::waiting);
   broker_.note_end(crashed.id, Stage::waiting);
+  runs_.note_death(crashed.id);
   say(replica, crashed.text);
   for (const detail::MessageId& message : crashed.suspect) {
     if (!poisons_.count_try(replica.device(), message, replica.spec->max_tries)) continue;
@@ -133,6 +137,7 @@ void Director::hear(const Ended& ended) {
   const bool harmless = scaler_.on_trial(id) && ended.stage == Stage::failed;
   census_.note(ended.tally);
   broker_.note_end(id, ended.stage);
+  runs_.note_death(id);
   if (!census_.advance(id, harmless ? Stage::stopped : ended.stage) || state.dismissing()) return;
   if (!ended.text.empty()) say(census_[id], ended.text);
   if (harmless) scaler_.note_failure(id.device, ended.text);
@@ -168,7 +173,12 @@ Clock::time_point Director::tick() {
     console_.say(fmt::format("running on {} hosts, in the domain {}", census_.hosts.size(),
                              root_.welcome.charter.domain));
   }
-  return std::min({muster, herald_.tick(), scaler_.tick(), requests_.tick(), shutdown_.tick(),
+  const Clock::time_point errands = herald_.tick();
+  // A table is in force from a frame that its senders have reached, and they are forgetting theirs.
+  const bool starting = state.run_stage == detail::RunStage::start && state.ending == Ending::none;
+  const Clock::time_point shares = starting ? Clock::time_point::max() : scaler_.tick();
+  runs_.tick();
+  return std::min({muster, errands, shares, requests_.tick(), shutdown_.tick(),
                    progress_line_.tick(), watch_.tick(),
                    web_ ? web_->tick() : Clock::time_point::max()});
 }
@@ -178,6 +188,7 @@ Outcome Director::outcome() {
   console_.erase_line();
   Outcome outcome{topology_, census_, poisons_.set_aside(), add_up(topology_, census_), watch_};
   outcome.seconds = std::chrono::duration<double>(Clock::now() - began_).count();
+  outcome.runs = runs_.conclude();
   outcome.started = herald_.state().started();
   if (bad_input_ || mistakes_.any()) {
     outcome.exit_status = 2;

@@ -58,12 +58,13 @@ class Director {
   StartUp start_up_;
   Shutdown shutdown_;
   Scaler scaler_;
+  PoisonLedger poisons_;
+  Runs runs_;
   Requests requests_;
   Editions editions_;
   ProgressLine progress_line_;
   Broker broker_{census_, herald_, console_, root_.in_cluster};
   std::optional<WebFeed> web_;
-  PoisonLedger poisons_;
   Departures departures_;  ///< Not yet decreed.
   bool gave_up_on_hosts_ = false;
   bool said_waiting_ = false;

@@ -64,6 +64,7 @@ void Director::lose(Rank host) {
     if (record.rank != host || !census_.advance(id, Stage::lost)) continue;
     names += (names.empty() ? ", and with it " : ", ") + record.name;
     departures_.list.push_back({id, detail::Fate::lost});
+    runs_.note_death(id);
     scaler_.shares(id.device).lose(id.replica);
     for (const std::uint32_t receiver : topology_.receivers_of(id.device))
       scaler_.shares(receiver).lose_sender(record.counters.frames_reached.get());

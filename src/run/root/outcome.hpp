@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -27,6 +28,19 @@ struct Totals {
 
 Totals add_up(const Topology& topology, const Census& census);
 
+/// One numbered run.
+struct RunRecord {
+  std::uint64_t number = 0;
+  std::uint64_t started_ns = 0;
+  double seconds = 0;
+  Totals before;
+  Totals after;
+
+  std::uint64_t own(std::uint64_t Totals::* count) const noexcept {
+    return after.*count - std::min(after.*count, before.*count);
+  }
+};
+
 /// All that is known of a run that has ended.
 struct Outcome {
   const Topology& topology;
@@ -37,6 +51,7 @@ struct Outcome {
   double seconds = 0;
   bool started = false;
   int exit_status = 0;
+  std::vector<RunRecord> runs{};
 };
 
 /// A sentence that says what was set aside, and why.

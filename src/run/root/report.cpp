@@ -4,6 +4,7 @@
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
+#include "os/calendar.hpp"
 #include "os/fd.hpp"
 #include "os/text.hpp"
 #include "run/root/intake.hpp"
@@ -27,6 +28,19 @@ Json device_entry(const Record& replica, const std::string& host) {
   return entry;
 }
 
+Json run_entry(const RunRecord& run) {
+  Json entry;
+  entry["run"] = run.number;
+  entry["started"] = os::iso_time(run.started_ns);
+  entry["seconds"] = run.seconds;
+  entry["frames"]["complete"] = run.own(&Totals::complete_frames);
+  entry["frames"]["incomplete"] = run.own(&Totals::incomplete_frames);
+  entry["lost"] = run.own(&Totals::lost);
+  entry["dropped"] = run.own(&Totals::dropped);
+  entry["restarts"] = run.own(&Totals::restarts);
+  return entry;
+}
+
 Json report(const Outcome& outcome) {
   Json json;
   json["seconds"] = outcome.seconds;
@@ -40,6 +54,8 @@ Json report(const Outcome& outcome) {
   json["hosts_lost"] = outcome.totals.hosts_lost;
   json["late_parts"] = outcome.totals.late_parts;
   add_intake(json, total_intake(outcome.census));
+  if (outcome.topology.numbered_runs) json["runs"] = Json::array();
+  for (const RunRecord& run : outcome.runs) json["runs"].push_back(run_entry(run));
   json["set_aside"] = Json::array();
   for (const Poison& poison : outcome.set_aside) {
     json["set_aside"].push_back({{"device", outcome.topology.devices[poison.device].name()},

@@ -15,6 +15,7 @@ namespace {
 constexpr std::chrono::seconds survey_patience{2};
 constexpr std::chrono::seconds order_patience{5};
 constexpr std::chrono::seconds scale_patience{30};
+constexpr std::chrono::seconds step_patience{30};
 
 }  // namespace
 
@@ -44,11 +45,15 @@ void Requests::act(std::uint64_t ticket, const Request& request) {
     answer_by(ticket, order_patience, 0,
               "some source is still in produce(), or out of reach; it will obey as soon as it can");
     herald_.decree(PauseRun{herald_.new_errand(), request.verb == Request::pause}, {succeed});
-  } else if (request.verb == Request::stop || request.verb == Request::stop_now) {
-    // First, since the run may end at once.
+  } else if (request.verb == Request::start ||
+             (request.verb == Request::stop && topology_.numbered_runs)) {
+    start_or_stop(ticket, request);
+  } else if (request.verb == Request::stop || request.verb == Request::quit) {
+    succeed();  // First, since the run may end at once.
+    shutdown_.wind_down("draining, as `tailrace ctl` has asked");
+  } else if (request.verb == Request::stop_now) {
     succeed();
-    request.verb == Request::stop ? shutdown_.wind_down("draining, as `tailrace ctl` has asked")
-                                  : shutdown_.stop("`tailrace ctl` has asked");
+    shutdown_.stop("`tailrace ctl` has asked");
   } else if (request.verb == Request::set) {
     set_option(ticket, request);
   } else {
@@ -63,6 +68,18 @@ void Requests::act(std::uint64_t ticket, const Request& request) {
              failure.empty() ? "" : "nothing has changed: " + failure);
     });
   }
+}
+
+void Requests::start_or_stop(std::uint64_t ticket, const Request& request) {
+  Client& client = clients_.at(ticket);
+  client.late_at = Clock::now() + step_patience;
+  client.if_late = [this] { return Reply{0, 1, runs_.describe_wait()}; };
+  const bool starts = request.verb == Request::start;
+  const auto then = [this, ticket, starts](std::uint64_t run, const std::string& failure) {
+    if (!failure.empty()) return answer(ticket, 1, failure);
+    answer(ticket, 0, "", starts ? fmt::format("{}\n", run) : "");
+  };
+  starts ? runs_.start(request.run, then) : runs_.stop(then);
 }
 
 ReplicaId Requests::find_running(const std::string& name) const {
@@ -107,18 +124,18 @@ void Requests::set_option(std::uint64_t ticket, const Request& request) {
                  }});
 }
 
-void Requests::answer(std::uint64_t ticket, int exit_status, std::string text) {
+void Requests::answer(std::uint64_t ticket, int exit_status, std::string text, std::string output) {
   const auto client = clients_.extract(ticket);
   if (client)
-    tree_.send_letter(client.mapped().host,
-                      pack(Reply{client.mapped().number, exit_status, std::move(text)}));
+    tree_.send_letter(client.mapped().host, pack(Reply{client.mapped().number, exit_status,
+                                                       std::move(text), std::move(output)}));
 }
 
 void Requests::answer_by(std::uint64_t ticket, Clock::duration patience, int exit_status,
                          std::string text) {
   Client& client = clients_.at(ticket);
   client.late_at = Clock::now() + patience;
-  client.if_late = {0, exit_status, std::move(text)};
+  client.if_late = [reply = Reply{0, exit_status, std::move(text)}] { return reply; };
 }
 
 Clock::time_point Requests::tick() {
@@ -128,7 +145,8 @@ Clock::time_point Requests::tick() {
     if (Clock::now() < client.late_at) {
       next = std::min(next, client.late_at);
     } else {
-      answer(ticket, client.if_late.exit_status, client.if_late.text);
+      const Reply reply = client.if_late();
+      answer(ticket, reply.exit_status, reply.text);
     }
   }
   return next;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "run/root/scaler.hpp"
+#include "run/root/runs.hpp"
 #include "run/root/shutdown.hpp"
 #include "run/watch/watch.hpp"
 
@@ -10,8 +10,8 @@ namespace tailrace::runner {
 class Requests {
  public:
   Requests(const Topology& topology, std::string domain, const Census& census, Herald& herald,
-           const StartUp& start_up, Shutdown& shutdown, Scaler& scaler, detail::Tree& tree,
-           const Watch& watch)
+           const StartUp& start_up, Shutdown& shutdown, Scaler& scaler, Runs& runs,
+           detail::Tree& tree, const Watch& watch)
       : topology_(topology),
         domain_(std::move(domain)),
         census_(census),
@@ -19,6 +19,7 @@ class Requests {
         start_up_(start_up),
         shutdown_(shutdown),
         scaler_(scaler),
+        runs_(runs),
         tree_(tree),
         watch_(watch) {}
 
@@ -33,15 +34,16 @@ class Requests {
     Rank host = 0;
     std::uint64_t number = 0;
     Clock::time_point late_at{};
-    Reply if_late{};
+    std::function<Reply()> if_late{};
   };
 
   void act(std::uint64_t ticket, const Request& request);
+  void start_or_stop(std::uint64_t ticket, const Request& request);
   void set_option(std::uint64_t ticket, const Request& request);
   /// Throws InputError unless the name is a device's or a replica's, and data is flowing.
   ReplicaId find_running(const std::string& name) const;
   /// Does nothing if that request has been answered already.
-  void answer(std::uint64_t ticket, int exit_status, std::string text);
+  void answer(std::uint64_t ticket, int exit_status, std::string text, std::string output = {});
   void answer_by(std::uint64_t ticket, Clock::duration patience, int exit_status, std::string text);
 
   const Topology& topology_;
@@ -51,6 +53,7 @@ class Requests {
   const StartUp& start_up_;
   Shutdown& shutdown_;
   Scaler& scaler_;
+  Runs& runs_;
   detail::Tree& tree_;
   const Watch& watch_;
   std::map<std::uint64_t, Client> clients_;  ///< By ticket.

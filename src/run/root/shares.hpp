@@ -25,6 +25,12 @@ class Shares {
   /// It goes on trying, and calls `then` once they all know. One at a time.
   void change(std::vector<std::uint32_t> retired, std::function<void()> then);
 
+  /// A new run begins, under the newest table alone.
+  void begin_afresh() {
+    froms_ = {0};
+    reached_by_lost_ = 0;
+  }
+
   /// Returns when to call again at the latest.
   Clock::time_point tick();
 

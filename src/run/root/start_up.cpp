@@ -1,5 +1,8 @@
 #include "run/root/start_up.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "run/diamond.hpp"
 #include "run/validation.hpp"
 
@@ -24,6 +27,7 @@ bool StartUp::hear(const Record& replica, const detail::Answer& answer) {
       check_declared(topology_, replica.device(), *declared, mistakes_);
     }
   } else if (const auto* connected = std::get_if<detail::Connected>(&answer)) {
+    declaration.last_run = std::max(declaration.last_run, connected->last_run);
     if (connected->announced) {
       if (!declaration.announced) declaration.announced.emplace();
       declaration.announced->insert(connected->sources.begin(), connected->sources.end());
@@ -47,6 +51,15 @@ std::vector<Brief> StartUp::briefs(bool with_starts) {
     if (!with_starts) continue;
     brief.start = {sources_for(topology_, device, declarations_, mistakes_),
                    selective_[device] && is_in_diamond(topology_, device, selective_)};
+  }
+  // There are no cycles, so this comes to rest.
+  for (bool changed = with_starts; std::exchange(changed, false);) {
+    for (const ChannelSpec& channel : topology_.channels) {
+      const std::uint32_t least = all[channel.from.device].depth + 1;
+      std::uint32_t& depth = all[channel.to.device].depth;
+      changed = changed || depth < least;
+      depth = std::max(depth, least);
+    }
   }
   return all;
 }

@@ -7,6 +7,7 @@
 
 #include "device/declaration.hpp"
 #include "device/runtime.hpp"
+#include "os/file.hpp"
 #include "os/input_stream.hpp"
 #include "os/text.hpp"
 #include "stock/devices.hpp"
