@@ -30,8 +30,8 @@ lint_types() {
 
 lint_tidy() {
   build lint || return
-  /usr/bin/python3 "$(command -v run-clang-tidy-19)" -quiet -p build/lint -j "$(nproc)" \
-    -clang-tidy-binary clang-tidy-19 -config-file .clang-tidy \
+  with_large_heap /usr/bin/python3 "$(command -v run-clang-tidy-19)" -quiet -p build/lint \
+    -j "$(nproc)" -clang-tidy-binary clang-tidy-19 -config-file .clang-tidy \
     -load build/lint/scripts/libtidy_scope.so 2>&1 |
     sed -E '/^([0-9]+ warnings? generated\.)?$/d; s/^(\[.*s\]) clang-tidy-19 .* /\1 /'
 }
