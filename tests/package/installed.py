@@ -51,7 +51,10 @@ def _expect_dependencies(deb, files):
         lazy = named - linked - {f"libtailrace.so.{ABI}"}
         assert "libstdc++.so.6" in linked and "libucp.so.0" in lazy
         for libraries, fields in (linked, ["Depends"]), (lazy, ["Recommends", "Suggests"]):
-            owners = run("dpkg-query", "--search", *(f"*-linux-*/{name}" for name in libraries))
+            # A name that is tried for the sake of other distributions has no owner here.
+            owners = attempt("dpkg-query", "--search",
+                             *(f"*-linux-*/{name}" for name in libraries)).stdout
+            assert owners, libraries
             missing = set(re.findall("^[^:]+(?=:)", owners, re.MULTILINE)) - _packages(deb, *fields)
             assert not missing, f"cmake/Debian.cmake leaves {missing} out of {fields}"
 
