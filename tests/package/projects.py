@@ -29,7 +29,7 @@ def builds_and_runs_from_a_git_url():
     launcher = f"{Path(__file__).with_name('reuse_objects.sh')};{BUILD}"
     workshop.build("mine", f"-DTAILRACE_GIT_URL={_repository()}", f"-DTAILRACE_UNITY={given.unity}",
                    f"-DCMAKE_CXX_COMPILER_LAUNCHER={launcher}")
-    assert sorted(os.listdir("mine/build/bin")) == ["mine", "tailrace"]
+    assert sorted(os.listdir("mine/build/bin")) == ["mine", "tailrace", "tailrace-web"]
     assert "libtailrace" not in run("ldd", "mine/build/bin/mine")
     workshop.expect_project_to_work("mine/build/bin/tailrace", "mine")
 

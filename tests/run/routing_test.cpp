@@ -137,7 +137,10 @@ TEST_F(Routing, CompressedChannelsAreUnseenByTheDevicesOnThem) {
   };
   ASSERT_EXIT_STATUS(run(topology("compress = 'none'")), 0);
   const std::string expected = extract(0) + extract(1);
-  const std::size_t size = read_file(path("out.tlr")).size();
+  const auto bytes_beside_topology = [&] {
+    return read_file(path("out.tlr")).size() - read_file(path("t.toml")).size();
+  };
+  const std::size_t size = bytes_beside_topology();
   for (const Words& more : {Words{}, Words{"--threads"}}) {
     for (const std::string terms :
          {"compress = 'zstd'; level = -3", "compress = 'lz4'; delivery = 'at-least-once'"}) {
@@ -146,7 +149,7 @@ TEST_F(Routing, CompressedChannelsAreUnseenByTheDevicesOnThem) {
       EXPECT_EQ(report().number("frames/complete"), 50U);
       EXPECT_EQ(report().device("builder").number("bytes_in"), expected.size());
       EXPECT_TRUE(extract(0) + extract(1) == expected);
-      EXPECT_EQ(read_file(path("out.tlr")).size(), size);
+      EXPECT_EQ(bytes_beside_topology(), size);
     }
   }
 }

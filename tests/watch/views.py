@@ -47,7 +47,7 @@ def each_channel_is_counted_apart_and_samples_leave_no_trace(lab):
               publish("a", "store", sieve))
         assert Run(lab).job.wait() == 0
         assert (channels(report())["a", "store"]["latency"]["samples"] == 0) == bool(sieve)
-        recordings.append(Path("out.tlr").stat().st_size)
+        recordings.append(Path("out.tlr").stat().st_size - Path("t.toml").stat().st_size)
     assert recordings[0] == recordings[1]
 
 
