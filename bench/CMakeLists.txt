@@ -67,3 +67,6 @@ target_compile_definitions(bench_group_mpich PRIVATE MPICH_SKIP_MPICXX)
 add_dependencies(bench_group tailrace_cli)
 tailrace_contender(group call call.cpp tailrace)
 add_dependencies(bench_group bench_local_openmpi bench_local_mpich bench_local_zeromq)
+
+add_custom_target(bench_python)
+add_dependencies(bench_python tailrace_python bench_local_limit)

@@ -23,13 +23,16 @@ test_packages+=("${deb_packages[@]}" git clang-19)
 # For tests/watch. Of Prometheus it uses only promtool.
 test_packages+=(chromium)
 test_service_packages=(prometheus)
+python_packages=(pybind11-dev python3-dev python3-numpy)
+test_packages+=("${python_packages[@]}" python3-pip mypy)
+bench_packages+=("${python_packages[@]}" python3-zmq python3-mpi4py)
 slurm_packages=(munge slurmctld slurmd slurm-client)
 fuzz_packages=("${build_packages[@]}" "${clang_packages[@]}")
 format_packages=(clang-format-19)
 # clang-tidy parses the tests and the benchmarks too, so it needs their headers.
 lint_packages=("${build_packages[@]}" "${test_library_packages[@]}" "${peer_library_packages[@]}"
   "${format_packages[@]}" clang-19 clang-tidy-19 libclang-19-dev llvm-19-dev
-  shellcheck flake8 mypy python3)
+  shellcheck flake8 mypy python3 "${python_packages[@]}")
 
 is_installed() {
   dpkg-query -W -f '${db:Status-Status}\n' "$1" 2>/dev/null | grep -qx installed

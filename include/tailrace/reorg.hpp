@@ -51,6 +51,7 @@ class Checkout {
 
   std::byte* data() const noexcept { return data_; }
   const Share& share() const noexcept { return share_; }
+  const Slot& slot() const noexcept { return *slot_; }
   void resize(std::span<const std::uint64_t> extents);
 
  private:
