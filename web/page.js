@@ -9,6 +9,7 @@ function phaseOf(status) {
   const some = state => status.devices.some(replica => replica.state === state);
   if (some('draining')) return 'draining';
   if (status.paused) return 'paused';
+  if (status.numbered_runs && some('running')) return status.run?.state ?? 'no run yet';
   return some('running') ? 'running' : some('starting') ? 'starting' : 'ending';
 }
 
@@ -20,9 +21,11 @@ function headOf(status) {
   const plural = (number, noun) => `${number} ${noun}${number === 1 ? '' : 's'}`;
   return h('header', '', [
     h('h1', '', status.domain),
-    h('span', `pill ${view.silent ? 'bad' : phase === 'running' ? 'good' : 'dim'}`, phase),
+    h('span', `pill ${view.silent ? 'bad' : phase === 'running' ? 'good' : 'dim'}`,
+      status.run ? `run ${status.run.number}: ${phase}` : phase),
     h('span', 'dim', `${elapsed(status.seconds)} · ${plural(status.devices.length, 'replica')} on ${plural(status.hosts.length, 'host')}`),
     h('div', 'totals', [
+      status.run && h('span', '', 'In all runs:'),
       builds && [total(status.frames.complete, 'frames', ''), total(status.frames.incomplete, 'incomplete', 'limit')],
       total(status.dropped, 'dropped', 'limit'), total(status.lost, 'lost', 'bad'),
       status.datagrams.kernel_drops > 0 && total(status.datagrams.kernel_drops, 'dropped by the kernel', 'bad'),

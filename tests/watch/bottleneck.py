@@ -7,24 +7,27 @@ import os
 import signal
 
 from watching import (BY_FRAME, ENDLESS, NARROW, Run, by_name, chain, channel, channels, device,
-                      main, publish, sink, write)
+                      main, publish, report, sink, write)
 
-_SLOW = "delay = '10ms'; "
+_SLOW = "delay = '100ms'; "
+# Some 13 s of the slow relay's work, so it stays busy though its neighbours get no turn on a core.
+_DEEP = "window = '2MiB'"
 _GENERATOR = device("gen", "generator", ENDLESS)
 
 
-def _expect(lab, name, cause="busy", spent="busy_ns", drain=False, hosts=()):
+def _expect(lab, name, cause="busy", spent="busy_ns", hosts=()):
     """Any process here may stand still, and is then truly the bottleneck. So the run goes on until
-    the replica has `spent` most of its life as it was meant to, and is named in the live view."""
+    the replica has `spent` most of its life as it was meant to, and is named in the live view.
+    It is then ended at once, since a drain would give the others time to stand still again."""
     def settled(status):
         replica = by_name(status)[name]
         life = replica["busy_ns"] + replica["idle_ns"] + replica["blocked_ns"]
-        return (replica[spent] > max(0.4e9, 0.8 * life)
+        return (replica[spent] > max(1e9, 0.8 * life)
                 and (status["bottleneck"], status["bottleneck_cause"]) == (name, cause))
 
     run = Run(lab, hosts=hosts)
     status = run.until(settled)
-    ended = run.end(drain)
+    ended = run.end(drain=False)
     assert (ended["bottleneck"], ended["bottleneck_cause"]) == (name, cause), ended
     assert f"bottleneck: {name}, {ended['bottleneck_reason']}\n" in run.job.output()
     return status
@@ -34,8 +37,30 @@ def a_slow_relay_is_named_at_each_of_five_positions(lab):
     stages = [f"stage{number}" for number in range(5)]
     for slow in stages:
         write(_GENERATOR, *(device(name, "relay", _SLOW * (name == slow)) for name in stages),
-              sink(), chain("gen", *stages, "store"))
-        _expect(lab, slow, drain=True)
+              sink(), chain("gen", *stages, "store", keys=_DEEP))
+        _expect(lab, slow)
+
+
+def each_numbered_run_has_its_own_and_there_is_none_between_them(lab):
+    write("[runs]\n", device("gen", "generator", "frames = 20; sources = 1; size = 8"),
+          device("a", "relay", _SLOW), device("b", "relay"), sink(),
+          chain("gen", "a", "b", "store"))
+    run = Run(lab)
+    assert run.started()["bottleneck"] is None
+    assert "  no run yet  " in run.call("top", "--count=1").stdout
+    for number, slow in ((1, "a"), (2, "b")):
+        run.ctl("start")
+        run.job.await_text(f"the bottleneck of run {number} was")
+        assert f"the bottleneck of run {number} was {slow}, busy" in run.job.errors(), run.job
+        status = run.until(lambda status: status["run"]["state"] == "stopped")
+        assert status["bottleneck"] is None
+        assert channels(status)["b", "store"]["messages"] == 20 * number
+        run.ctl("set", "a.delay=0ms")
+        run.ctl("set", "b.delay=100ms")
+    assert "  run 2 stopped  " in run.call("top", "--count=1").stdout
+    run.ctl("quit")
+    assert run.job.wait() == 0
+    assert [each["bottleneck"] for each in report()["runs"]] == ["a", "b"]
 
 
 def one_slow_replica_among_several_is_named(lab):
@@ -91,7 +116,7 @@ def a_slow_sink_is_named_when_a_pool_runs_out_before_any_window(lab):
 
 def a_busy_subscriber_is_named_only_if_it_can_hold_its_publisher_up(lab):
     write(_GENERATOR, sink(), device("slow", "relay", _SLOW),
-          device("sampler", "relay", "delay = '100ms'"), publish("gen", "store"),
+          device("sampler", "relay", "delay = '500ms'"), publish("gen", "store"),
           publish("gen", "slow"), publish("gen", "sampler", "overflow = 'drop-oldest'"))
     found = channels(_expect(lab, "slow"))
     assert found["gen", "sampler"]["dropped"] > 0 == found["gen", "slow"]["dropped"]
@@ -104,8 +129,9 @@ def a_slow_stage_is_named_after_a_fan_in_and_across_hosts(lab):
     write(device("a", "generator", ENDLESS + "hosts = [0]"),
           device("b", "generator", ENDLESS + "hosts = [1]; rate = 5"),
           device("join", "relay", "hosts = [1]"), device("slow", "relay", _SLOW + "hosts = [2]"),
-          sink(keys="hosts = [0]"), chain("a", "join", "slow", "store"), chain("b", "join"))
-    status = _expect(lab, "slow", drain=True, hosts=hosts)
+          sink(keys="hosts = [0]"), chain("a", "join", "slow", "store", keys=_DEEP),
+          chain("b", "join"))
+    status = _expect(lab, "slow", hosts=hosts)
     assert by_name(status)["slow"]["host"] == "host3"
     assert channels(status)["join", "slow"]["latency"]["p50_ns"] > 5e6
 

@@ -40,7 +40,7 @@ Director::Director(const Topology& topology, const RunOptions& options, const Me
       start_up_(topology, census_, herald_, mistakes_),
       shutdown_(census_, herald_, console, drain_patience(options, root), refresh_),
       scaler_(topology, census_, herald_, start_up_),
-      runs_(topology, census_, herald_, start_up_, scaler_, poisons_, console),
+      runs_(topology, census_, herald_, start_up_, scaler_, poisons_, watch_, console),
       requests_(topology, root.welcome.charter.domain, census_, herald_, start_up_, shutdown_,
                 scaler_, runs_, tree, watch_),
       editions_(herald_),

@@ -7,6 +7,7 @@
 
 #include "run/restart.hpp"
 #include "run/root/census.hpp"
+#include "run/watch/bottleneck.hpp"
 
 namespace tailrace::runner {
 
@@ -35,6 +36,7 @@ struct RunRecord {
   double seconds = 0;
   Totals before;
   Totals after;
+  Bottleneck bottleneck;
 
   std::uint64_t own(std::uint64_t Totals::* count) const noexcept {
     return after.*count - std::min(after.*count, before.*count);

@@ -38,6 +38,9 @@ Json run_entry(const RunRecord& run) {
   entry["lost"] = run.own(&Totals::lost);
   entry["dropped"] = run.own(&Totals::dropped);
   entry["restarts"] = run.own(&Totals::restarts);
+  entry["bottleneck"] = run.bottleneck.name;
+  entry["bottleneck_cause"] = run.bottleneck.cause;
+  entry["bottleneck_reason"] = run.bottleneck.reason;
   return entry;
 }
 

@@ -7,6 +7,7 @@
 
 #include "os/calendar.hpp"
 #include "os/text.hpp"
+#include "run/watch/watch.hpp"
 
 namespace tailrace::runner {
 namespace {
@@ -218,14 +219,17 @@ void Runs::record() {
   const Totals now = add_up(topology_, census_);
   records_.push_back({run_->number, run_->started_ns,
                       std::chrono::duration<double>(Clock::now() - began_).count(),
-                      std::exchange(before_, now), now});
+                      std::exchange(before_, now), now, watch_.close_run()});
 }
 
 void Runs::end_run() {
   herald_.decree(TakeStep{{0, RunStage::none, *run_}});
   if (refusal_.empty()) {
     record();
-    console_.say(describe_end(records_.back()));
+    const RunRecord& ended = records_.back();
+    console_.say(describe_end(ended));
+    console_.say(fmt::format("the bottleneck of run {} was {}, {}", ended.number,
+                             ended.bottleneck.name, ended.bottleneck.reason));
   } else {
     const std::string why =
         fmt::format("run {} was refused by {}", last_, std::exchange(refusal_, ""));

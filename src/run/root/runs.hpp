@@ -22,13 +22,14 @@ class Runs {
   using Then = std::function<void(std::uint64_t run, const std::string& failure)>;
 
   Runs(const Topology& topology, const Census& census, Herald& herald, const StartUp& start_up,
-       Scaler& scaler, PoisonLedger& poisons, Console& console)
+       Scaler& scaler, PoisonLedger& poisons, Watch& watch, Console& console)
       : topology_(topology),
         census_(census),
         herald_(herald),
         start_up_(start_up),
         scaler_(scaler),
         poisons_(poisons),
+        watch_(watch),
         console_(console) {}
 
   /// With 0, the next number. Both throw InputError if that cannot be done now.
@@ -70,6 +71,7 @@ class Runs {
   const StartUp& start_up_;
   Scaler& scaler_;
   PoisonLedger& poisons_;
+  Watch& watch_;
   Console& console_;
 
   std::optional<std::uint64_t> wanted_;  ///< A start that has yet to begin.

@@ -147,6 +147,7 @@ void add_to_status(Json& status, const Watch& watch) {
     add_figures(entry, replica_figures(), replica, true);
     entry["recent"] = load_entry(recent.loads.at(id));
   }
+  status["numbered_runs"] = watch.wiring().topology.numbered_runs;
   status["seconds"] = rounded(watch.seconds());
   add_totals(status, watch);
   add_verdicts(status, recent.bottleneck, watch.troubles(), watch.census());

@@ -62,7 +62,8 @@ void Load::halt(double share) noexcept {
   resting = std::min(resting, idle);
 }
 
-Reading::Reading(const Wiring& wiring, const Census& census)
+Reading::Reading(const Wiring& wiring, const Census& census,
+                 const std::map<ReplicaId, double>& halted)
     : channels(add_up_channels(wiring, census)) {
   const Clock::time_point now = Clock::now();
   for (const auto& [id, replica] : census.records()) {
@@ -70,6 +71,7 @@ Reading::Reading(const Wiring& wiring, const Census& census)
     const bool running = replica.tally.activity != Activity::none;
     replicas[id] = {running ? replica.heard : now, load_of(replica)};
   }
+  for (const auto& [id, seconds] : halted) replicas.at(id).halted = seconds;
 }
 
 Stretch between(const Reading& earlier, const Reading& later) {
@@ -89,12 +91,20 @@ Stretch between(const Reading& earlier, const Reading& later) {
   return stretch;
 }
 
-Stretch whole_run(const Reading& last, const std::map<ReplicaId, double>& halted) {
+Stretch whole_run(const Reading& first, const Reading& last) {
+  const Reading::Replica unborn;
+  const auto at_first = [&](ReplicaId id) -> const Reading::Replica& {
+    const auto found = first.replicas.find(id);
+    return found == first.replicas.end() ? unborn : found->second;
+  };
   double seconds = 0;
-  for (const auto& [id, replica] : last.replicas) seconds = std::max(seconds, replica.load.running);
+  for (const auto& [id, now] : last.replicas)
+    seconds = std::max(seconds, now.load.running - at_first(id).load.running);
   Stretch stretch;
-  for (const auto& [id, replica] : last.replicas) stretch[id] = rate_of({}, replica.load, seconds);
-  for (const auto& [id, stopped] : halted) stretch[id].halt(seconds > 0 ? stopped / seconds : 0);
+  for (const auto& [id, now] : last.replicas) {
+    stretch[id] = rate_of(at_first(id).load, now.load, seconds);
+    if (seconds > 0) stretch[id].halt((now.halted - at_first(id).halted) / seconds);
+  }
   return stretch;
 }
 

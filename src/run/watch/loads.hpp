@@ -38,11 +38,14 @@ struct Load {
 
 struct Reading {
   Reading() = default;
-  Reading(const Wiring& wiring, const Census& census);
+  /// `halted` has the seconds for which some replicas have been stopped.
+  Reading(const Wiring& wiring, const Census& census,
+          const std::map<ReplicaId, double>& halted = {});
 
   struct Replica {
     Clock::time_point heard;
     Load load;
+    double halted = 0;
   };
   std::map<ReplicaId, Replica> replicas;
   std::vector<ChannelTotals> channels;
@@ -53,7 +56,7 @@ using Stretch = std::map<ReplicaId, Load>;
 
 /// Each replica is timed by when the root heard of it, so a late report does not bend a rate.
 Stretch between(const Reading& earlier, const Reading& later);
-/// For as long as any replica ran. `halted` has the seconds for which some were stopped.
-Stretch whole_run(const Reading& last, const std::map<ReplicaId, double>& halted);
+/// For as long as any replica ran. `first` may be empty.
+Stretch whole_run(const Reading& first, const Reading& last);
 
 }  // namespace tailrace::runner

@@ -100,6 +100,12 @@ MetricTable run_table(const Watch& watch) {
   };
   const auto is_lost = [](const auto& host) { return host.second.lost; };
   add("tailrace_paused", "Whether the sources are paused.", watch.state().paused ? 1 : 0);
+  if (watch.wiring().topology.numbered_runs) {
+    add("tailrace_run_number", "The latest numbered run, or 0 before the first.",
+        watch.state().run.number);
+    add("tailrace_run_open", "Whether that run is starting, running or stopping.",
+        watch.state().run_stage != detail::RunStage::none ? 1 : 0);
+  }
   add("tailrace_deadlocked", "Whether the run is deadlocked.",
       std::ranges::count_if(watch.troubles(), is_deadlock));
   add("tailrace_hosts", "Hosts that have joined.", watch.census().hosts.size());

@@ -164,6 +164,12 @@ std::vector<TopLine> head_of(const Json& status, std::size_t columns) {
   const auto seconds = static_cast<std::uint64_t>(status.at("seconds").get<double>());
   std::string title = fmt::format("{}  {}:{:02}:{:02}", word_of(status.at("domain")),
                                   seconds / 3600, seconds / 60 % 60, seconds % 60);
+  if (status.contains("run")) {
+    const Json& run = status.at("run");
+    title += fmt::format("  run {} {}", run.at("number").dump(), word_of(run.at("state")));
+  } else if (status.at("numbered_runs").get<bool>()) {
+    title += "  no run yet";
+  }
   if (status.at("paused").get<bool>()) title += "  paused";
   const auto mention = [&](const char* what, double count, double least) {
     if (count >= least) title += fmt::format("  {} {}", what, amount(count));

@@ -1,6 +1,7 @@
 #include "run/watch/watch.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace tailrace::runner {
 namespace {
@@ -89,13 +90,20 @@ Watch::Recent Watch::recent() const {
     if (is_halted(census_[id])) load.halt(1);
     flowing = flowing || load.running > 0;
   }
-  if (flowing && !state_.paused)
+  const bool between_runs =
+      wiring_.topology.numbered_runs && state_.run_stage == detail::RunStage::none;
+  if (flowing && !state_.paused && !between_runs)
     recent.bottleneck = find_bottleneck(wiring_, census_, state_, recent.loads);
   return recent;
 }
 
 Bottleneck Watch::overall() const {
-  return find_bottleneck(wiring_, census_, state_, whole_run(Reading(wiring_, census_), halted_));
+  return find_bottleneck(wiring_, census_, state_, whole_run({}, {wiring_, census_, halted_}));
+}
+
+Bottleneck Watch::close_run() {
+  const Reading before = std::exchange(after_last_run_, {wiring_, census_, halted_});
+  return find_bottleneck(wiring_, census_, state_, whole_run(before, after_last_run_));
 }
 
 }  // namespace tailrace::runner

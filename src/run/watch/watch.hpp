@@ -32,6 +32,8 @@ class Watch {
 
   Recent recent() const;
   Bottleneck overall() const;
+  /// Of the numbered run that has just ended: since the last call.
+  Bottleneck close_run();
   const std::vector<Trouble>& troubles() const noexcept { return troubles_; }
   /// Over the whole run: the longest of each kind with each replica.
   std::vector<Trouble> worst_troubles() const;
@@ -62,6 +64,7 @@ class Watch {
   const Clock::time_point began_ = Clock::now();
   Clock::time_point due_{};
   std::deque<Reading> readings_;
+  Reading after_last_run_;
   std::map<ReplicaId, double> halted_;  ///< Seconds so far.
   Troubles finder_;
   std::vector<Trouble> troubles_;
