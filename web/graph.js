@@ -163,7 +163,9 @@ function drawBox(box) {
       [...replicas].sort((a, b) => b.rank - a.rank).slice(0, BOX.mostCells);
   const restarts = sum(replicas, replica => replica.restarts);
   const inner = BOX.width - 24;
-  const who = many && first.look ? first.name.replace(box.name + '/', '#') + ' ' : '';
+  // The figure is one replica's, so that one is named if most of the others are not like it.
+  const standsOut = 2 * replicas.filter(replica => first.rank - replica.rank < 0.1).length <= replicas.length;
+  const who = many && (first.look || standsOut) ? first.name.replace(box.name + '/', '#') + ' ' : '';
   return h('g', {class: 'device', transform: `translate(${box.x},${box.y})`}, [
     h('title', {}, `${first.name} on ${first.host}: ${doingOf(first)}`),
     h('rect', {class: `box is-${first.look}`, width: BOX.width, height: box.height, rx: 7}),

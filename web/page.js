@@ -26,7 +26,7 @@ function headOf(status) {
     h('span', 'dim', `${elapsed(status.seconds)} · ${plural(status.devices.length, 'replica')} on ${plural(status.hosts.length, 'host')}`),
     h('div', 'totals', [
       status.run && h('span', '', 'In all runs:'),
-      builds && [total(status.frames.complete, 'frames', ''), total(status.frames.incomplete, 'incomplete', 'limit')],
+      builds && [total(status.frames.complete, 'complete frames', ''), total(status.frames.incomplete, 'incomplete', 'limit')],
       total(status.dropped, 'dropped', 'limit'), total(status.lost, 'lost', 'bad'),
       status.datagrams.kernel_drops > 0 && total(status.datagrams.kernel_drops, 'dropped by the kernel', 'bad'),
       total(status.restarts, status.restarts === 1 ? 'restart' : 'restarts', 'limit'),

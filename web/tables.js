@@ -75,6 +75,7 @@ function channelsCard(graph, opened) {
     ['msg/s', total(count, channel => channel.recent.messages)],
     ['rate', total(rate, channel => channel.recent.bytes)],
     ['queued', total(count, channel => channel.queued)],
+    ['lent', total(size, channel => channel.bytes_lent)],
     ['blocked', channels => percent(most(channels, channel => channel.recent.blocked))],
     ['p50', latency('p50_ns')],
     ['p99', latency('p99_ns')],
