@@ -95,7 +95,8 @@ Server::Server(const std::string& host, int port) : host_(text::lower_case(host)
   if (const int code = ::getaddrinfo(host.c_str(), nullptr, nullptr, &found); code != 0)
     throw Error(::gai_strerror(code));
   ::freeaddrinfo(found);
-  if (port == 0 ? (port_ = bind_to_any_port(host)) < 0 : !bind_to_port(host, port)) {
+  if (port == 0) port_ = bind_to_any_port(host);
+  if (port == 0 ? port_ < 0 : !bind_to_port(host, port)) {
     const int code = errno;
     throw Error(std::generic_category().message(code) +
                 (code == EADDRINUSE ? "; port 0 picks one that is free" : ""));

@@ -24,7 +24,6 @@ std::uint64_t taken_in(const Record& replica) {
   return (replica.counters.intake.*counter).get();
 }
 
-constexpr FigureKind gauge = FigureKind::gauge;
 constexpr FigureKind grouped = FigureKind::grouped;
 
 constexpr Figure<Record> of_replicas[]{
@@ -58,9 +57,9 @@ constexpr Figure<Record> of_replicas[]{
     {"blocked_on_memory_ns", "The part of that time spent waiting for memory.",
      counted<&Counters::memory_ns>},
     {"bytes_held", "Memory in use from its own pool, and borrowed.",
-     [](const Record& replica) { return replica.tally.usage.bytes_held; }, gauge},
+     [](const Record& replica) { return replica.tally.usage.bytes_held; }, FigureKind::gauge},
     {"bytes_lent", "Memory sent to other processes, and not yet returned.",
-     [](const Record& replica) { return replica.tally.usage.bytes_lent; }, gauge},
+     [](const Record& replica) { return replica.tally.usage.bytes_lent; }, FigureKind::gauge},
     {"datagrams_received", "Datagrams that a live source has received.",
      taken_in<&IntakeCounters::received>, grouped},
     {"datagrams_kernel_drops", "Datagrams that the kernel dropped for want of buffer.",
@@ -89,9 +88,10 @@ constexpr Figure<ChannelTotals> of_channels[]{
      totalled<&ChannelTotals::blocked_ns>},
     {"early_samples", "Samples of latency left out, since two hosts' clocks made them negative.",
      totalled<&ChannelTotals::early>},
-    {"queued", "Messages sent, and not yet taken.", totalled<&ChannelTotals::queued>, gauge},
+    {"queued", "Messages sent, and not yet taken.", totalled<&ChannelTotals::queued>,
+     FigureKind::gauge},
     {"bytes_lent", "Memory sent over it, and not yet returned.",
-     totalled<&ChannelTotals::bytes_lent>, gauge},
+     totalled<&ChannelTotals::bytes_lent>, FigureKind::gauge},
 };
 
 }  // namespace

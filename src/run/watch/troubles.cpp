@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace tailrace::runner {
 namespace {
@@ -14,6 +15,15 @@ bool waits_for_receivers(Activity activity) {
 
 std::string in_seconds(std::chrono::nanoseconds time) {
   return fmt::format("{:.0f} s", std::chrono::duration<double>(time).count());
+}
+
+std::string describe_wait(const Record& replica) {
+  switch (replica.tally.activity) {
+    case Activity::idle: return replica.name + " waits for input";
+    case Activity::memory: return replica.name + " waits for memory";
+    case Activity::delivery: return replica.name + " waits for its last messages to be delivered";
+    default: return replica.name + " waits to send";
+  }
 }
 
 }  // namespace
@@ -86,15 +96,6 @@ std::vector<bool> Troubles::find_deadlocked() const {
     }
   }
   return dead;
-}
-
-std::string Troubles::describe_wait(const Record& replica) const {
-  switch (replica.tally.activity) {
-    case Activity::idle: return replica.name + " waits for input";
-    case Activity::memory: return replica.name + " waits for memory";
-    case Activity::delivery: return replica.name + " waits for its last messages to be delivered";
-    default: return replica.name + " waits to send";
-  }
 }
 
 void Troubles::describe_deadlock(std::vector<Trouble>& troubles) const {

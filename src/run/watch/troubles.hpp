@@ -38,7 +38,6 @@ class Troubles {
   std::vector<bool> find_deadlocked() const;
   std::vector<bool> awaited_by(const Record& replica) const;
   void describe_deadlock(std::vector<Trouble>& troubles) const;
-  std::string describe_wait(const Record& replica) const;
 
   const Wiring& wiring_;
   const Census& census_;
