@@ -70,3 +70,8 @@ add_dependencies(bench_group bench_local_openmpi bench_local_mpich bench_local_z
 
 add_custom_target(bench_python)
 add_dependencies(bench_python tailrace_python bench_local_limit)
+
+tailrace_contender(udp sender sender.cpp)
+tailrace_contender(udp limit limit.cpp)
+tailrace_contender(udp sink sink.cpp tailrace)
+add_dependencies(bench_udp tailrace_cli)

@@ -11,6 +11,7 @@
 #include "os/text.hpp"
 #include "os/udp.hpp"
 #include "stock/devices.hpp"
+#include "stock/live/batching.hpp"
 #include "stock/live/landing.hpp"
 #include "stock/live/live_source.hpp"
 
@@ -71,8 +72,10 @@ class UdpSource final : public LiveSource {
     if (inlets_.empty()) return false;
     if (!find_ready()) return true;
     const Clock::time_point looked = Clock::now();
+    const std::uint64_t before = counts().received.get();
     const bool caught_up = receive_from_ready(looked);
     if (caught_up) follow_clock(looked, true);
+    batching_.note(looked, counts().received.get() - before);
     expire();
     if (drops_due_ && *drops_due_ <= looked) count_drops();
     return true;
@@ -130,6 +133,7 @@ class UdpSource final : public LiveSource {
       reject_option("listen", error.what());
     }
     const std::size_t granted = inlets_.back().socket.buffer();
+    batching_.fit(granted);
     if (granted >= (buffer_ ? wanted : usual_buffer / 16) || number != replica()) return;
     detail::warn(*this,
                  fmt::format("the kernel granted {} of a `receive_buffer` of {}; allow it with "
@@ -139,7 +143,10 @@ class UdpSource final : public LiveSource {
 
   /// Sleeps unless there is a backlog. Returns false if it was woken to obey an order.
   bool find_ready() {
-    if (std::ranges::none_of(inlets_, &Inlet::ready)) {
+    const bool backlog = std::ranges::any_of(inlets_, &Inlet::ready);
+    if (!backlog && batching_.is_dense()) {
+      wait_until(batching_.next_look());
+    } else if (!backlog) {
       const Deadline deadline =
           std::min(window_deadline().time(), drops_due_.value_or(Clock::time_point::max()));
       const os::Fd& watched = events_ ? events_->descriptor() : inlets_[0].socket.descriptor();
@@ -242,6 +249,7 @@ class UdpSource final : public LiveSource {
   std::vector<Inlet> inlets_;
   std::optional<os::EventSet> events_;  // Only over several sockets.
   std::optional<Landing> landing_;
+  Batching batching_{option("batch_time", std::chrono::microseconds(200))};
   os::DatagramBatch batch_;
   std::optional<Clock::time_point> drops_due_;
   bool drained_ = false;
