@@ -39,6 +39,11 @@ std::size_t memory_of(Device& device);
 /// When this replica first began to run, before any restart.
 Clock::time_point first_start_of(Device& device);
 
+/// Whether a restarted source has yet to get as far as it had, which a drain or a stop waits for.
+bool owes_frames(Device& device);
+/// Says that it never will. What it had sent, and was not acknowledged, counts as lost.
+void write_off_owed_frames(Device& device);
+
 bool has_numbered_runs(Device& device);
 /// The run that the device is in, or last was. Not in a constructor.
 const RunInfo& run_of(Device& device);

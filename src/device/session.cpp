@@ -134,11 +134,12 @@ void Session::handle(Inputs::Arrival& arrival) {
 
 void Session::note_produced(std::uint64_t frame) {
   restarting_.reset();
+  if (!owed_through_) return;
   // A source that cannot go back, such as live hardware, has lost what was not acknowledged.
-  if (const std::uint64_t owed = std::exchange(owed_messages_, 0); frame > resume_frame_) {
-    counters_.lost.add(owed);
+  if (!std::exchange(has_resumed_, true) && frame > resume_frame_) {
+    counters_.lost.add(std::exchange(owed_messages_, 0));
   }
-  if (owed_through_ && frame >= *owed_through_) owed_through_.reset();
+  if (frame >= *owed_through_) owed_through_.reset();
 }
 
 /// Ties the message to whatever must not be forgotten until it is safe.

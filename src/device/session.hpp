@@ -45,6 +45,8 @@ class Session {
   Buffer allocate(std::size_t size);
   bool wait_until(Deadline time);
   bool wait_readable(int descriptor, Deadline deadline);
+  bool owes_frames() const noexcept { return owed_through_.has_value(); }
+  void write_off_owed_frames();
   void warn(const std::string& text) { orders_.tether().send(Warning{text}); }
   Node& node() noexcept { return handle_; }
   Fellowship& fellowship() noexcept { return fellowship_; }
@@ -140,6 +142,7 @@ class Session {
   /// The highest frame that an earlier life sent, until this one has got as far.
   std::optional<std::uint64_t> owed_through_;
   std::uint64_t owed_messages_;
+  bool has_resumed_ = false;
   /// A restarted device is not free to send until it has found its place again.
   std::optional<LongStall> restarting_;
   std::optional<LongStall> pause_;

@@ -1,5 +1,8 @@
 // Waiting for something outside Tailrace, such as a socket or a driver.
 
+#include <utility>
+
+#include "device/runtime.hpp"
 #include "device/session.hpp"
 #include "device/timing.hpp"
 #include "os/input_stream.hpp"
@@ -9,18 +12,32 @@ namespace tailrace::detail {
 bool Session::wait_readable(int descriptor, Deadline deadline) {
   const Spell paced(counters_.idle_ns, &counters_.paced_ns);
   restarting_.reset();
+  // A source that waits for live data may never make up for a crash, and must not hold up a stop.
+  if (orders_.draining() || orders_.halted()) write_off_owed_frames();
   bool readable = false;
   while (!orders_.has_chores() && !draining()) {
-    // A source that waits for live data cannot make up for a crash, and must not hold up a drain.
-    if (orders_.draining()) deadline = Deadline::immediate();
     const os::Readable found =
         os::wait_for_either(descriptor, drain_events_.descriptor(), deadline);
     if (found.other) drain_events_.wait(Deadline::immediate());
     readable = found.wanted;
-    if (!readable && orders_.draining()) note_produced(~std::uint64_t{0});
     if (readable || deadline.passed()) break;
   }
   return readable;
+}
+
+void Session::write_off_owed_frames() {
+  if (!std::exchange(owed_through_, std::nullopt)) return;
+  counters_.lost.add(std::exchange(owed_messages_, 0));
+  // Or the next life would count them again. With a frame in hand, the resume point has set it.
+  if (!has_resumed_) counters_.unacknowledged.set(0);
+}
+
+bool owes_frames(Device& device) {
+  return DeviceContext::of(device).session("owes_frames()").owes_frames();
+}
+
+void write_off_owed_frames(Device& device) {
+  DeviceContext::of(device).session("write_off_owed_frames()").write_off_owed_frames();
 }
 
 }  // namespace tailrace::detail

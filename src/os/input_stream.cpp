@@ -3,6 +3,8 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <array>
@@ -52,6 +54,19 @@ std::optional<std::size_t> InputStream::read(std::span<std::byte> room) const {
   const int code = errno;
   if (code == EAGAIN || code == EINTR) return 0;
   throw InputError(SystemError("cannot read " + name_, code).what());
+}
+
+std::size_t InputStream::waiting() const noexcept {
+  struct stat status{};
+  int bytes = 0;
+  const bool queues =
+      ::fstat(fd_.get(), &status) == 0 && (S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode));
+  return queues && ::ioctl(fd_.get(), FIONREAD, &bytes) == 0 ? static_cast<std::size_t>(bytes) : 0;
+}
+
+bool InputStream::has_ended() const noexcept {
+  pollfd asked{fd_.get(), POLLIN, 0};
+  return ::poll(&asked, 1, 0) == 1 && asked.revents == POLLHUP;
 }
 
 }  // namespace tailrace::os

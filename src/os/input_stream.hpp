@@ -30,6 +30,10 @@ class InputStream {
   /// Call it only once the descriptor is readable: until then a pipe that has never had a writer
   /// looks as if it had ended. Returns how much it read, or nothing at the end.
   std::optional<std::size_t> read(std::span<std::byte> room) const;
+  /// How much a pipe or a socket holds. It is 0 for anything else, whose rest may be vast.
+  std::size_t waiting() const noexcept;
+  /// Whether a pipe is empty, and its last writer has gone.
+  bool has_ended() const noexcept;
 
  private:
   std::string name_;

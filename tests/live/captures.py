@@ -7,7 +7,7 @@ import live
 import packets
 from live import SINGLE, counts, parts, record
 from packets import framed, ipv4, ipv6, pcap, pcapng, save, udp
-from runs import report
+from runs import SURE, by_name, channel, device, report, write
 
 _RECORDS = [record(frame, size=4000) for frame in range(4)]
 
@@ -84,6 +84,24 @@ def a_capture_keeps_its_pace_and_its_times(lab):
         run.stored(1)
         run.ctl("pause")
         assert "libpcap" not in Path("/proc", str(run.device("store")["pid"]), "maps").read_text()
+
+
+def each_run_plays_the_capture_and_a_restart_catches_up_before_a_stop(lab):
+    save(pcap([(time, ipv4(udp(_RECORDS[frame]))[0]) for frame, time in
+               enumerate((0, 1, 100, 10**9))]))
+    write(device("in", "pcap-source", "path = 'in.pcap'; speed = 1; restart = 'on-failure'; "
+                 + SINGLE),
+          device("store", "file-sink", "path = 'run{run}.tlr'"), channel("in", "store", SURE))
+    with live.Running(lab) as run:
+        for number in (1, 2):
+            run.ctl("start")
+            run.stored(3 * number)
+            if number == 2:
+                run.ctl("pause")
+                run.restart("in", "paused")
+            run.ctl("stop")
+            assert [part.payload for part in parts(f"run{number}.tlr")] == _RECORDS[:3]
+    assert by_name(report())["in"]["datagrams"]["received"] == 9 and report()["lost"] == 0
 
 
 if __name__ == "__main__":

@@ -164,6 +164,15 @@ class Running:
     def device(self, name):
         return by_name(self.until(lambda _: True))[name]
 
+    def restart(self, name, state="running"):
+        before = self.device(name)
+        os.kill(before["pid"], signal.SIGKILL)
+        self.until(lambda now: (by_name(now)[name]["restarts"], by_name(now)[name]["state"])
+                   == (before["restarts"] + 1, state))
+
+    def stopped(self):
+        self.until(lambda now: now["run"]["state"] == "stopped")
+
     def stored(self, count):
         self.until(lambda now: by_name(now)["store"]["messages_in"] >= count)
 

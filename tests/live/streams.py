@@ -8,7 +8,7 @@ from pathlib import Path
 
 import live
 from live import RECORDS, SINGLE, parts, record
-from runs import by_name, recorded, report
+from runs import by_name, channel, device, recorded, report, words, write
 
 
 def _shares():
@@ -85,6 +85,38 @@ def a_pipe_is_left_alone_until_it_runs_and_a_silent_one_drains(lab):
             os.kill(by_name(run.last)["in"]["pid"], signal.SIGKILL)
             run.process.wait()
     assert "after a restart" in run.said
+
+
+def standard_input_comes_in_and_standard_output_goes_out(lab):
+    records = [record(frame) for frame in range(1000)]
+    write(device("in", "file-source", "path = '-'; " + SINGLE),
+          device("store", "file-sink", "path = '-'"), channel("in", "store"))
+    for flags in [], ["--threads"]:
+        Path("out.tlr").write_bytes(subprocess.check_output(words(lab, *flags),
+                                                            input=b"".join(records)))
+        assert [part.payload for part in parts()] == records
+
+
+def a_run_has_what_was_written_before_its_stop_and_the_next_takes_a_new_writer(lab):
+    os.mkfifo("pipe")
+    write(device("in", "file-source", "path = 'pipe'; " + SINGLE),
+          device("store", "file-sink", "path = 'run{run}.tlr'"), channel("in", "store"))
+    with live.Running(lab, status=2) as run:
+        # A paused source has yet to see the writer go. The others end the run when they do.
+        for number, paused in ((1, True), (2, False), (3, False)):
+            records = [record(frame, number) for frame in range(100)]
+            run.ctl("start")
+            run.ctl("pause" if paused else "resume")
+            Path("pipe").write_bytes(b"".join(records))
+            if paused:
+                run.ctl("stop")
+            run.stopped()
+            assert [part.payload for part in parts(f"run{number}.tlr")] == records
+        run.ctl("start")
+        run.ctl("pause")
+        Path("pipe").write_bytes(record(0) + bytes(64))
+        run.ctl("stop")
+    assert len(parts("run4.tlr")) == 1 and "pipe: offset 128: the record's length" in run.said
 
 
 def a_builder_must_be_told_the_sources(lab):

@@ -3,6 +3,7 @@
 Each function whose name has no leading underscore is a test.
 """
 
+import itertools
 import os
 import random
 import signal
@@ -10,12 +11,13 @@ import socket
 import struct
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import live
 from live import RECORDS, SINGLE, Running, counts, eventually, parts, record
-from runs import SURE, by_name, channel, device, recorded, report, store, write
+from runs import BY_FRAME, SURE, by_name, channel, device, recorded, report, store, write
 
 _HERE = ("127.0.0.1", 7502)
 _LISTEN = "listen = '127.0.0.1:7502'; "
@@ -59,7 +61,7 @@ def _maltreat(frames, seed):
     spared, since a loss there leaves no trace."""
     chance = random.Random(seed)
     ids = sorted({frame for frame, _ in frames})
-    lost = set(chance.sample([key for key in frames if key[0] in ids[3:-1]], 5))
+    lost = set(chance.sample([key for key in frames if key[0] in ids[3:-1]], 4 + seed))
     kept = [key for key in frames if key not in lost]
     places = [(at + chance.uniform(0, 40), key) for at, key in enumerate(kept)]
     places += [(at + chance.uniform(0, 40), key) for at, key in chance.sample(places, 7)]
@@ -74,18 +76,40 @@ def _expect_frames(lab, path, frames, lost):
                   ) == sorted((*key, frame) for key, frame in frames.items() if key not in lost)
 
 
-def maltreated_vdif_makes_exactly_the_frames_that_it_should(lab):
-    frames = live.vdif_frames(lab, 20)
-    sent, lost = _maltreat(frames, 1)
-    live.pipeline("udp-source", _LISTEN + _PATIENT + f"format = 'vdif'; sources = {_THREADS}", "")
+def each_of_three_runs_has_exactly_its_frames_of_maltreated_vdif(lab):
+    write(device("in", "udp-source", _LISTEN + _PATIENT + "format = 'vdif'; "
+                 f"sources = {_THREADS}; receive_buffer = '200KiB'"),
+          device("builder", "builder", "replicas = 2; timeout = '1h'"),
+          device("store", "file-sink", "path = 'run{run}.tlr'"),
+          channel("in", "builder", BY_FRAME), channel("builder", "store"))
+    between_runs = list(live.vdif_frames(lab, 10, first=5).values())
+    expected = []
     with Running(lab) as run:
-        _send(sent + [b"", sent[0][:-8], sent[0] + bytes(8)])
-        run.until(lambda now: counts(by_name(now)["in"]) == {"repeated": 7, "malformed": 3})
-        assert "3 malformed, 7 repeated" in run.ask("status").stdout
-    _expect_frames(lab, "out.tlr", frames, lost)
-    assert "datagrams: 325 received, 5 missing, 3 malformed, 7 repeated" in run.said
-    assert counts() == {"missing": 5, "malformed": 3, "repeated": 7} and report()["lost"] == 0
-    assert all(each["bytes_copied"] == 0 for each in report()["devices"])
+        pid = run.device("in")["pid"]
+        # The second run follows on from the first, and the third goes back over both.
+        for number, first in ((1, 0), (2, 12), (3, 6)):
+            frames = live.vdif_frames(lab, 12, first)
+            sent, lost = _maltreat(frames, number)
+            sent[50:50] = [b"", sent[0][:-8], sent[0] + bytes(8)][:number]
+            # More than the socket holds: neither these nor their drops belong to any run.
+            _send(between_runs, waiting=False)
+            eventually(lambda: not _is_idle())
+            run.ctl("start")
+            _send(sent[:-4])
+            run.until(lambda now: now["datagrams"]["malformed"] == number * (number + 1) // 2)
+            # The last are still in the socket at the stop.
+            run.ctl("pause")
+            _send(sent[-4:], waiting=False)
+            eventually(lambda: not _is_idle())
+            run.ctl("stop")
+            run.ctl("resume")
+            _expect_frames(lab, f"run{number}.tlr", frames, lost)
+            expected.append((len(sent), {"missing": len(lost), "repeated": 7, "malformed": number}))
+        assert "18 missing, 6 malformed, 21 repeated" in run.ask("status").stdout
+        assert run.device("in")["pid"] == pid
+    assert [(each["datagrams"]["received"], counts(each)) for each in report()["runs"]] == expected
+    assert "datagrams: 195 received, 7 missing, 3 malformed, 7 repeated" in run.said
+    assert report()["lost"] == 0 and all(each["bytes_copied"] == 0 for each in report()["devices"])
 
 
 def a_frame_waits_for_no_other_and_an_idle_source_sleeps(lab):
@@ -207,13 +231,36 @@ def a_restarted_source_goes_on_and_never_holds_up_a_drain(lab):
     write(device("in", "udp-source", keys), store(), channel("in", "store", SURE))
     # Whether a kill comes before the last acknowledgement, and so counts as a loss, is chance.
     with Running(lab, status=None) as run:
-        for life, ids in enumerate((range(200, 600), range(600, 610))):
+        for ids in range(200, 600), range(600, 610):
             _send(map(record, ids))
             run.stored(ids.stop - 200)
-            os.kill(run.device("in")["pid"], signal.SIGKILL)
-            run.until(lambda now: (by_name(now)["in"]["restarts"], by_name(now)["in"]["state"])
-                      == (life + 1, "running"))
+            run.restart("in")
     assert [part.frame for part in parts()] == list(range(200, 610))
+
+
+def a_restarted_source_holds_up_no_stop_though_its_board_is_silent_or_starts_afresh(lab):
+    def flood():
+        while not stopped.is_set():
+            _send(map(record, itertools.islice(afresh, 64)), waiting=False)
+
+    write("[runs]\n", device("in", "udp-source", _LISTEN + SINGLE + "restart = 'on-failure'; "
+                             "receive_buffer = '1MiB'"),
+          device("store", "file-sink", "path = '/dev/null'"), channel("in", "store", SURE))
+    afresh, stopped = itertools.count(), threading.Event()
+    board = threading.Thread(target=flood, daemon=True)
+    with Running(lab, status=None) as run:
+        for life in (1, 2):
+            run.ctl("start")
+            _send([record(10**15)])
+            run.stored(life)
+            run.restart("in")
+            if life == 2:
+                board.start()
+                run.stored(100)
+            run.ctl("stop")
+        stopped.set()
+        board.join()
+    assert [each["restarts"] for each in report()["runs"]] == [1, 1]
 
 
 def mistakes_are_refused(lab):

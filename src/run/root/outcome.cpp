@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "run/root/intake.hpp"
+
 namespace tailrace::runner {
 namespace {
 
@@ -43,6 +45,15 @@ Frames count_frames(const Topology& topology, const Census& census, bool restart
 
 }  // namespace
 
+detail::IntakeCounters RunRecord::own_intake() const {
+  detail::IntakeCounters own{};
+  for (const auto& [name, counter] : detail::intake_counters) {
+    const std::uint64_t total = (after.intake.*counter).get();
+    (own.*counter).set(total - std::min(total, (before.intake.*counter).get()));
+  }
+  return own;
+}
+
 Totals add_up(const Topology& topology, const Census& census) {
   std::vector<bool> fed(topology.devices.size());
   for (const ChannelSpec& channel : topology.channels) fed[channel.to.device] = true;
@@ -68,6 +79,7 @@ Totals add_up(const Topology& topology, const Census& census) {
   const Frames frames = count_frames(topology, census, totals.restarts + totals.hosts_lost > 0);
   totals.complete_frames = frames.complete;
   totals.incomplete_frames = frames.incomplete;
+  totals.intake = total_intake(census);
   return totals;
 }
 

@@ -25,6 +25,7 @@ struct Totals {
   std::uint64_t out_of_order = 0;
   std::uint64_t unconnected = 0;
   std::uint64_t bytes_produced = 0;  ///< By the devices that no channel leads to.
+  detail::IntakeCounters intake{};
 };
 
 Totals add_up(const Topology& topology, const Census& census);
@@ -41,6 +42,7 @@ struct RunRecord {
   std::uint64_t own(std::uint64_t Totals::* count) const noexcept {
     return after.*count - std::min(after.*count, before.*count);
   }
+  detail::IntakeCounters own_intake() const;
 };
 
 /// All that is known of a run that has ended.

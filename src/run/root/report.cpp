@@ -41,6 +41,7 @@ Json run_entry(const RunRecord& run) {
   entry["bottleneck"] = run.bottleneck.name;
   entry["bottleneck_cause"] = run.bottleneck.cause;
   entry["bottleneck_reason"] = run.bottleneck.reason;
+  add_intake(entry, run.own_intake());
   return entry;
 }
 

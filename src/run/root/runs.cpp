@@ -8,6 +8,7 @@
 #include "os/calendar.hpp"
 #include "os/text.hpp"
 #include "run/watch/watch.hpp"
+#include "run/root/intake.hpp"
 
 namespace tailrace::runner {
 namespace {
@@ -35,9 +36,11 @@ std::string describe_end(const RunRecord& run) {
       complete + incomplete == 0
           ? ""
           : fmt::format(", {} frames complete, {} incomplete", complete, incomplete);
-  return fmt::format("run {} stopped after {:.2f} s: {}{}; lost: {}, dropped: {}", run.number,
+  std::string datagrams = intake_line(run.own_intake());
+  if (!datagrams.empty()) datagrams = "; " + datagrams.substr(0, datagrams.size() - 1);
+  return fmt::format("run {} stopped after {:.2f} s: {}{}; lost: {}, dropped: {}{}", run.number,
                      run.seconds, text::bytes(run.own(&Totals::bytes_produced)), frames,
-                     run.own(&Totals::lost), run.own(&Totals::dropped));
+                     run.own(&Totals::lost), run.own(&Totals::dropped), datagrams);
 }
 
 }  // namespace

@@ -110,9 +110,11 @@ class PcapSource final : public LiveSource {
   /// Returns false if there is an order to obey first, which a long silence must not keep waiting.
   bool wait_for(Time moment) {
     constexpr double longer_than_any_run = 1e18;
-    const double delay =
-        std::min(static_cast<double>(moment.count()) / speed_, longer_than_any_run);
-    const Deadline deadline = start_ + time_paused() + Time(static_cast<Time::rep>(delay));
+    const Time delay(static_cast<Time::rep>(
+        std::min(static_cast<double>(moment.count()) / speed_, longer_than_any_run)));
+    // A stop waits for what a restart has to repeat, so that goes flat out.
+    if (detail::owes_frames(*this)) start_ = Clock::now() - time_paused() - delay;
+    const Deadline deadline = start_ + time_paused() + delay;
     if (!deadline.passed()) wait_readable(silence_.descriptor().get(), deadline);
     return deadline.passed();
   }

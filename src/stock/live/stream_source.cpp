@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <exception>
 #include <optional>
 #include <utility>
 
@@ -36,7 +37,16 @@ class StreamSource final : public LiveSource {
     }
   }
 
+  void on_run_start(std::uint64_t run) override {
+    LiveSource::on_run_start(run);
+    if (run == 0 || replica() != 0 || path_ == "-" || filled_ != 0 || fault_at_drain_) return;
+    if (stream_ && !stream_->has_ended()) return;
+    stream_ = os::InputStream(path_);  // For the next writer.
+    offset_ = 0;
+  }
+
   bool produce() override {
+    if (fault_at_drain_) std::rethrow_exception(std::exchange(fault_at_drain_, nullptr));
     if (!stream_) return false;
     const Deadline deadline = window_deadline();
     const bool readable = wait_readable(stream_->descriptor().get(), deadline);
@@ -45,6 +55,22 @@ class StreamSource final : public LiveSource {
     if (readable) read();
     expire();
     return true;
+  }
+
+  /// What was written before the stop belongs to this run.
+  void on_run_drain() override {
+    try {
+      const std::uint64_t end = offset_ + filled_ + (stream_ ? stream_->waiting() : 0);
+      while (stream_ && offset_ + filled_ < end && stream_->waiting() != 0) read();
+    } catch (const InputError& error) {
+      if (detail::has_numbered_runs(*this)) detail::warn(*this, error.what());
+      fault_at_drain_ = std::current_exception();  // The good records must still be delivered.
+    }
+    LiveSource::on_run_drain();
+  }
+
+  void on_stop() override {
+    if (fault_at_drain_) std::rethrow_exception(fault_at_drain_);
   }
 
  private:
@@ -121,8 +147,9 @@ class StreamSource final : public LiveSource {
     return record;
   }
 
-  [[noreturn]] void fail(const std::string& cause) const {
-    throw InputError(fmt::format("{}: offset {}: {}", stream_->name(), offset_, cause));
+  [[noreturn]] void fail(const std::string& cause) {
+    const std::string name = std::exchange(stream_, std::nullopt)->name();
+    throw InputError(fmt::format("{}: offset {}: {}", name, offset_, cause));
   }
 
   const std::string path_ = option<std::string>("path") == "-" ? "-" : path_option("path");
@@ -138,6 +165,7 @@ class StreamSource final : public LiveSource {
   std::uint64_t offset_ = 0;                     // Of that record.
   bool caught_up_ = true;
   std::string cause_;
+  std::exception_ptr fault_at_drain_;
 };
 
 bool names_a_stream(const detail::Plan& plan) {

@@ -56,6 +56,7 @@ class UdpSource final : public LiveSource {
 
   void on_run_start(std::uint64_t run) override {
     LiveSource::on_run_start(run);
+    detail::write_off_owed_frames(*this);
     drained_ = false;
     // The only run of a topology has everything since the socket was bound.
     if (run == 0) return;
