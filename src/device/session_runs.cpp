@@ -20,6 +20,8 @@ void Session::take_step(Device& device, const RunStep& step) {
   // The root waits for no step that it has overtaken, but this host's supervisor does.
   if (run_.step) orders_.tether().send(Obeyed{run_.step->errand});
   run_.step = {step.errand, step.stage, std::move(refusal), Clock::now()};
+  // A live source's first produce() may sleep for as long as its board is silent.
+  if (step.stage == RunStage::go) answer_step();
 }
 
 /// Returns why the device refused, or "".
