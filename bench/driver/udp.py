@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from .model import LIMIT, TAILRACE, BenchError, Case, Command, Contender, Settin
 from .processes import TIMEOUT_SECONDS, scratch_directory, started
 
 FLAT_OUT = 10**9
+LATENCIES = ("median", "p999", "worst")
 TOPOLOGY = """
 [device.readout]
 type = "udp-source"
@@ -105,7 +107,7 @@ class Rates:
 
     def __init__(self) -> None:
         self._found: dict[str, list[float]] = {}
-        self._worst: dict[str, list[float]] = {}
+        self._unused: dict[tuple[str, str], list[float]] = defaultdict(list)
 
     def highest(self, name: str, settings: Settings) -> float:
         """Goes down from flat out, in steps of 15%, until a run loses nothing."""
@@ -119,17 +121,15 @@ class Rates:
             wanted = int(0.85 * min(rate, wanted))
         raise BenchError(f"{name} loses datagrams at every rate")
 
-    def tail(self, name: str, settings: Settings) -> float:
-        half = median(self._found.get(name) or [self.highest(name, settings)]) / 2
-        figures = _run(name, {"rate": int(half), **settings, "timed": "true", "milliseconds": 1000})
-        self._worst.setdefault(name, []).append(figures["worst"])
-        return figures["p999"]
-
-    def worst(self, name: str, settings: Settings) -> float:
-        """From the same runs as tail(), if there were any."""
-        if not self._worst.get(name):
-            self.tail(name, settings)
-        return self._worst[name].pop(0)
+    def latency(self, which: str, name: str, settings: Settings) -> float:
+        """One run gives a reading to each case of latency."""
+        if not self._unused[name, which]:
+            half = median(self._found.get(name) or [self.highest(name, settings)]) / 2
+            figures = _run(name, {"rate": int(half), **settings, "timed": "true",
+                                  "milliseconds": 1000})
+            for each in LATENCIES:
+                self._unused[name, each].append(figures[each])
+        return self._unused[name, which].pop(0)
 
 
 def cases() -> list[Case]:
@@ -148,5 +148,5 @@ def cases() -> list[Case]:
     rates = Rates()
     return [case("udp_8KiB", "µs", 1e6, _cpu),
             case("rate_8KiB", "thousand a second", 1e-3, rates.highest),
-            case("latency_p999", "µs", 1e6, rates.tail),
-            case("latency_worst", "µs", 1e6, rates.worst)]
+            *(case(f"latency_{which}", "µs", 1e6, partial(rates.latency, which))
+              for which in LATENCIES)]

@@ -60,10 +60,11 @@ TEST(Reordering, PassesOrCountsEveryRecordAndCompletesNoShareThatLacksOne) {
     std::vector<std::pair<std::uint64_t, std::uint32_t>> sent;
     for (const auto& [time, id] : arrivals) {
       const bool says_end = numbering.last || (numbering.sequence && numbering.count != 0);
-      reorderer.add(track,
-                    {id.first, numbering.sequence ? id.second : 0,
-                     says_end && id.second + 1 == unit_size, UserBytes(formats::bytes_of(sent.size()))},
-                    time);
+      reorderer.add(
+          track,
+          {id.first, numbering.sequence ? id.second : 0, says_end && id.second + 1 == unit_size,
+           UserBytes(formats::bytes_of(sent.size()))},
+          time);
       sent.push_back(id);
       random() % 100 == 0 ? reorderer.spill() : reorderer.expire(time);
     }
