@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <tailrace/device.hpp>
 #include <variant>
@@ -43,6 +44,8 @@ Clock::time_point first_start_of(Device& device);
 bool owes_frames(Device& device);
 /// Says that it never will. What it had sent, and was not acknowledged, counts as lost.
 void write_off_owed_frames(Device& device);
+/// What `work` sends moves the resume point, as if produce() had sent it.
+void as_produced(Device& device, const std::function<void()>& work);
 
 bool has_numbered_runs(Device& device);
 /// The run that the device is in, or last was. Not in a constructor.

@@ -47,6 +47,7 @@ class Session {
   bool wait_readable(int descriptor, Deadline deadline);
   bool owes_frames() const noexcept { return owed_through_.has_value(); }
   void write_off_owed_frames();
+  void as_produced(const std::function<void()>& work);
   void warn(const std::string& text) { orders_.tether().send(Warning{text}); }
   Node& node() noexcept { return handle_; }
   Fellowship& fellowship() noexcept { return fellowship_; }

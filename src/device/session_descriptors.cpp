@@ -1,4 +1,4 @@
-// Waiting for something outside Tailrace, such as a socket or a driver.
+// What live sources need: to wait for a socket or a driver, and to settle what a crash left owing.
 
 #include <utility>
 
@@ -30,6 +30,16 @@ void Session::write_off_owed_frames() {
   counters_.lost.add(std::exchange(owed_messages_, 0));
   // Or the next life would count them again. With a frame in hand, the resume point has set it.
   if (!has_resumed_) counters_.unacknowledged.set(0);
+}
+
+void Session::as_produced(const std::function<void()>& work) {
+  producing_ = true;
+  work();
+  producing_ = false;
+}
+
+void as_produced(Device& device, const std::function<void()>& work) {
+  DeviceContext::of(device).session("as_produced()").as_produced(work);
 }
 
 bool owes_frames(Device& device) {

@@ -42,6 +42,10 @@ InputStream::InputStream(const std::string& path)
     const int code = errno;
     throw InputError(SystemError("cannot read " + name_, code).what());
   }
+  // A device is in the background, where reading would stop it.
+  if (::isatty(fd_.get()) != 0) {
+    throw InputError(name_ + " is a terminal; pipe the data in, or give a file");
+  }
   // The most that Linux allows anyone by default. A refusal only costs more wake-ups.
   constexpr int pipe_size = 1 << 20;
   if (::fcntl(fd_.get(), F_GETPIPE_SZ) < pipe_size) ::fcntl(fd_.get(), F_SETPIPE_SZ, pipe_size);

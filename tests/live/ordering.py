@@ -43,6 +43,12 @@ def a_late_datagram_goes_on_once(lab):
     assert not any(part.flags for part in parts())
 
 
+def the_window_goes_on_after_a_captures_clock_is_set_back(lab):
+    ids = [*range(10), *range(11, 100), 10]
+    _play(lab, SINGLE, [10**6, record(0), -10**6, *map(record, ids[1:])])
+    assert [part.frame for part in parts()] == ids
+
+
 def a_full_window_lets_its_oldest_go(lab):
     ids = [0, *range(2, 200), 1]
     assert _frames(lab, ids, keys=SINGLE + "reorder = { time = '1h', memory = '16KiB' }") == ids

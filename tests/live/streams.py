@@ -95,6 +95,8 @@ def standard_input_comes_in_and_standard_output_goes_out(lab):
         Path("out.tlr").write_bytes(subprocess.check_output(words(lab, *flags),
                                                             input=b"".join(records)))
         assert [part.payload for part in parts()] == records
+    live.pipeline("file-source", "path = '-'; " + SINGLE)
+    assert "standard input is a terminal" in live.run(lab, status=2, stdin=os.openpty()[1])
 
 
 def a_run_has_what_was_written_before_its_stop_and_the_next_takes_a_new_writer(lab):

@@ -231,11 +231,12 @@ def a_restarted_source_goes_on_and_never_holds_up_a_drain(lab):
     write(device("in", "udp-source", keys), store(), channel("in", "store", SURE))
     # Whether a kill comes before the last acknowledgement, and so counts as a loss, is chance.
     with Running(lab, status=None) as run:
-        for ids in range(200, 600), range(600, 610):
+        # The ids go on by more than half a wrap while it is down.
+        for ids, in_all in (range(200, 600), 400), (range(800, 810), 410):
             _send(map(record, ids))
-            run.stored(ids.stop - 200)
+            run.stored(in_all)
             run.restart("in")
-    assert [part.frame for part in parts()] == list(range(200, 610))
+    assert [part.frame for part in parts()] == [*range(200, 600), *range(800, 810)]
 
 
 def a_restarted_source_holds_up_no_stop_though_its_board_is_silent_or_starts_afresh(lab):

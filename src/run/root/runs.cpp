@@ -7,8 +7,8 @@
 
 #include "os/calendar.hpp"
 #include "os/text.hpp"
-#include "run/watch/watch.hpp"
 #include "run/root/intake.hpp"
+#include "run/watch/watch.hpp"
 
 namespace tailrace::runner {
 namespace {

@@ -13,14 +13,23 @@ void LiveSource::on_run_start(std::uint64_t /*run*/) {
   counts_ = &detail::counters_of(*this).intake;
   reorderer_.emplace(layout_, numbering_, limits_, static_cast<Outlet&>(*this));
   // After a restart, narrow ids go on from where they were.
-  unwrapper_.emplace(layout_.stamp_bits(),
-                     layout_.first_frame + (goes_on() ? resume_frame() * layout_.frame_length : 0));
+  const std::uint64_t reached =
+      goes_on() ? std::max(resume_frame(), detail::counters_of(*this).highest_frame.get()) : 0;
+  unwrapper_.emplace(layout_.stamp_bits(), layout_.first_frame + reached * layout_.frame_length,
+                     reached != 0);
   widener_.emplace(layout_.stamp_bits(), layout_.first_frame);
   feeds_.clear();
   recent_feeds_ = {};
   warned_.clear();
   now_ = {};
   looked_ = Clock::now();
+}
+
+void LiveSource::on_run_drain() {
+  detail::as_produced(*this, [&] {
+    take_rest();
+    reorderer_->flush();
+  });
 }
 
 std::optional<formats::Record> LiveSource::parse_datagram(formats::Bytes datagram,
@@ -140,10 +149,15 @@ Buffer LiveSource::allocate_past_window(std::size_t size) {
   return allocate(size);
 }
 
-void LiveSource::follow_clock(Clock::time_point looked, bool caught_up) noexcept {
+void LiveSource::follow_clock(Clock::time_point looked, Backlog backlog) noexcept {
   constexpr Time in_a_backlog = std::chrono::microseconds(100);
   const Time passed = looked - std::exchange(looked_, looked);
-  now_ += caught_up ? passed : std::min(passed, in_a_backlog);
+  if (backlog == Backlog::none) now_ += passed;
+  if (backlog == Backlog::some) now_ += std::min(passed, in_a_backlog);
+  if (backlog == Backlog::unknown) {
+    now_ +=
+        std::min(passed, std::max(std::min(limits_.time, limits_.share_timeout) / 4, in_a_backlog));
+  }
 }
 
 Deadline LiveSource::window_deadline() {

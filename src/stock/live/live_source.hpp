@@ -22,7 +22,7 @@ namespace tailrace::stock::live {
 class LiveSource : public SourceDevice, private Outlet {
  public:
   void on_run_start(std::uint64_t run) override;
-  void on_run_drain() override { reorderer_->flush(); }
+  void on_run_drain() final;
 
  protected:
   enum class Medium : std::uint8_t { datagrams, stream };
@@ -36,6 +36,8 @@ class LiveSource : public SourceDevice, private Outlet {
 
   /// Whether a restart finds the data further on, and not at its beginning again.
   virtual bool goes_on() const { return true; }
+  /// Submits what has come for the run and is still unread, just before the window is emptied.
+  virtual void take_rest() {}
 
   const formats::Layout& layout() const noexcept { return layout_; }
   const Numbering& numbering() const noexcept { return numbering_; }
@@ -59,9 +61,10 @@ class LiveSource : public SourceDevice, private Outlet {
   /// The window's clock is set by the caller, before it admits what came at that time.
   Time now() const noexcept { return now_; }
   void set_time(Time time) noexcept { now_ = std::max(now_, time); }
-  /// Or it follows the real one. `looked` is from just before a read. Unless that read has
-  /// `caught_up`, little time passes: what the window waits for may be in the backlog.
-  void follow_clock(Clock::time_point looked, bool caught_up) noexcept;
+  /// Or it follows the real one. `looked` is from just before a read. If that read has left a
+  /// backlog, little time passes: what the window waits for may be in it.
+  enum class Backlog : std::uint8_t { none, unknown, some };
+  void follow_clock(Clock::time_point looked, Backlog backlog) noexcept;
   /// When, by the real clock, the window next wants expire().
   Deadline window_deadline();
   Time next_due() { return reorderer_->next_due(); }

@@ -98,7 +98,10 @@ class PcapSource final : public LiveSource {
     if (!inlet) return false;
     inlet_ = *inlet;
     if (!previous_) start_ = Clock::now() - time_paused();
-    // A capture's clock may be set back, or its packets merged out of order.
+    // A capture's clock may be set back, or its packets merged a little out of order.
+    if (previous_ && *previous_ - capture_->time() > std::chrono::seconds(1)) {
+      previous_ = capture_->time();
+    }
     const Time time = std::max(capture_->time(), previous_.value_or(Time{}));
     due_ += time - previous_.value_or(time);
     previous_ = time;

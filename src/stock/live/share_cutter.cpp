@@ -40,14 +40,17 @@ void ShareCutter::add(Share& share, Arrival&& record) {
     close(share);
     share.frame = at.frame;
     share.next_index = 0;
+    share.holed = false;
   }
   std::uint32_t index = share.next_index + (follows(share, record, at) ? 0 : 1);
+  // After a jump back into a frame, parts from before the jump could fill a hole in its indexes.
+  share.holed |= strict_ && layout_.frame_length > 1 && index != share.next_index;
   if (layout_.frame_length == 1) index = record.place;
   share.begun = share.open = true;
   share.stamp = record.stamp;
   share.place = record.place;
   share.ended = record.ends;
-  const bool last = record.ends && at.unit + 1 == layout_.frame_length;
+  const bool last = record.ends && at.unit + 1 == layout_.frame_length && !share.holed;
   append(share, std::move(record), index, last);
 }
 

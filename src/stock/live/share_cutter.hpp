@@ -33,6 +33,7 @@ class ShareCutter {
     std::uint32_t source = 0;
     bool begun = false;
     bool open = false;
+    bool holed = false;  ///< It lacks a record, and nothing can make it whole.
     std::uint64_t frame = 0;
     std::uint32_t next_index = 0;
     std::uint32_t late_parts = 0;

@@ -51,22 +51,10 @@ class StreamSource final : public LiveSource {
     const Deadline deadline = window_deadline();
     const bool readable = wait_readable(stream_->descriptor().get(), deadline);
     if (!readable && !deadline.passed()) return true;
-    follow_clock(Clock::now(), !readable || caught_up_);
+    follow_clock(Clock::now(), !readable || caught_up_ ? Backlog::none : Backlog::some);
     if (readable) read();
     expire();
     return true;
-  }
-
-  /// What was written before the stop belongs to this run.
-  void on_run_drain() override {
-    try {
-      const std::uint64_t end = offset_ + filled_ + (stream_ ? stream_->waiting() : 0);
-      while (stream_ && offset_ + filled_ < end && stream_->waiting() != 0) read();
-    } catch (const InputError& error) {
-      if (detail::has_numbered_runs(*this)) detail::warn(*this, error.what());
-      fault_at_drain_ = std::current_exception();  // The good records must still be delivered.
-    }
-    LiveSource::on_run_drain();
   }
 
   void on_stop() override {
@@ -74,6 +62,16 @@ class StreamSource final : public LiveSource {
   }
 
  private:
+  void take_rest() override {
+    try {
+      const std::uint64_t end = offset_ + filled_ + (stream_ ? stream_->waiting() : 0);
+      while (stream_ && offset_ + filled_ < end && stream_->waiting() != 0) read();
+    } catch (const InputError& error) {
+      if (detail::has_numbered_runs(*this)) detail::warn(*this, error.what());
+      fault_at_drain_ = std::current_exception();  // The good records must still be delivered.
+    }
+  }
+
   void read() {
     const std::span<std::byte> room = make_room();
     const std::optional<std::size_t> got = stream_->read(room);

@@ -71,26 +71,25 @@ class UdpSource final : public LiveSource {
 
   bool produce() override {
     if (inlets_.empty()) return false;
-    if (!find_ready()) return true;
+    const bool backlog = std::ranges::any_of(inlets_, &Inlet::ready);
+    if (!find_ready(backlog)) return true;
     const Clock::time_point looked = Clock::now();
     const std::uint64_t before = counts().received.get();
-    const bool caught_up = receive_from_ready(looked);
-    if (caught_up) follow_clock(looked, true);
+    receive_from_ready(looked, backlog);
     batching_.note(looked, counts().received.get() - before);
     expire();
     if (drops_due_ && *drops_due_ <= looked) count_drops();
     return true;
   }
 
-  void on_run_drain() override {
+ private:
+  void take_rest() override {
     // A second call is for what was sent already. What the sockets hold by then came too late.
     if (std::exchange(drained_, true)) return;
     count_drops();
     for (Inlet& inlet : inlets_) take_backlog(inlet, [&] { return Taken{receive(inlet), batch_}; });
-    LiveSource::on_run_drain();
   }
 
- private:
   static constexpr std::size_t datagram_limit = 65527;
 
   struct Inlet {
@@ -143,8 +142,7 @@ class UdpSource final : public LiveSource {
   }
 
   /// Sleeps unless there is a backlog. Returns false if it was woken to obey an order.
-  bool find_ready() {
-    const bool backlog = std::ranges::any_of(inlets_, &Inlet::ready);
+  bool find_ready(bool backlog) {
     if (!backlog && batching_.is_dense()) {
       wait_until(batching_.next_look());
     } else if (!backlog) {
@@ -160,19 +158,21 @@ class UdpSource final : public LiveSource {
     return true;
   }
 
-  /// Takes one batch from each. Returns whether that has emptied them all.
-  bool receive_from_ready(Clock::time_point looked) {
-    bool caught_up = true;
+  /// Takes one batch from each. The clock must be set before the first is delivered, when it is not
+  /// yet known how much the others hold.
+  void receive_from_ready(Clock::time_point looked, bool had_backlog) {
+    const auto ready = std::ranges::count_if(inlets_, &Inlet::ready);
+    if (ready == 0) follow_clock(looked, Backlog::none);
+    Backlog elsewhere = had_backlog ? Backlog::some : Backlog::unknown;
+    if (ready == 1) elsewhere = Backlog::none;
     for (Inlet& inlet : inlets_) {
       if (!inlet.ready) continue;
       const std::size_t count = fetch(inlet);
-      caught_up &= !inlet.ready;
-      follow_clock(looked, caught_up);
+      follow_clock(looked, inlet.ready ? Backlog::some : elsewhere);
       deliver(inlet, count);
       // Asking costs a system call, so it is not done for each batch.
       if (count != 0 && !drops_due_) drops_due_ = looked + std::chrono::milliseconds(20);
     }
-    return caught_up;
   }
 
   std::size_t receive(Inlet& inlet) {

@@ -21,9 +21,11 @@ class Unwrapper {
     Time heard = no_time;
   };
 
-  /// The first stamp is taken to be at or after `floor`.
-  Unwrapper(unsigned bits, std::uint64_t floor)
+  /// The first stamp is taken to be near `floor`, or after it. A stream that is `resumed` had got
+  /// that far, and has since gone on by up to nearly a whole wrap.
+  Unwrapper(unsigned bits, std::uint64_t floor, bool resumed = false)
       : range_(bits <= widest_that_wraps ? std::int64_t{1} << bits : 0),
+        lead_(resumed ? range_ / 2 - range_ / 16 : 0),
         floor_(static_cast<std::int64_t>(std::min(floor, std::uint64_t{1} << 62U))) {}
 
   /// Nothing if it is from before the wrap that the stream began with.
@@ -31,7 +33,7 @@ class Unwrapper {
     if (range_ == 0) return stamp;
     const auto narrow = static_cast<std::int64_t>(stamp);
     const bool fresh = trail.heard == no_time || common_heard_ - trail.heard > long_silence;
-    std::int64_t wide = narrow >= floor_ ? narrow : nearest(floor_, narrow);
+    std::int64_t wide = narrow >= floor_ ? narrow : nearest(floor_ + lead_, narrow);
     if (common_heard_ != no_time) wide = nearest(fresh ? common_ : median(trail), narrow);
     // A long way back to before the beginning is better explained as a jump forwards.
     if (wide < -range_ / 16) wide += range_;
@@ -57,6 +59,7 @@ class Unwrapper {
   }
 
   std::int64_t range_;  // 0 for stamps too wide ever to wrap.
+  std::int64_t lead_;
   std::int64_t floor_;
   std::int64_t common_ = 0;
   Time common_heard_ = no_time;
