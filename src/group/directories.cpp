@@ -166,6 +166,8 @@ class PmixDirectory final : public Directory {
           static_cast<int>(rank),
           {std::stoull(lines.at(0)), enlistment.hosts[rank], {lines.begin() + 1, lines.end()}});
     }
+    // Slurm cancels the whole step if a rank dies while it is a client of PMIx.
+    launcher_.reset();
   }
   void find(int /*rank*/) override {}
   bool reports_ends() const noexcept override { return false; }
