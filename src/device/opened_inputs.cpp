@@ -1,8 +1,18 @@
 #include "device/opened_inputs.hpp"
 
+#include <algorithm>
 #include <vector>
 
 namespace tailrace::detail {
+namespace {
+
+/// With this bound, a sender that never pauses cannot keep the device from going on.
+std::size_t most_queued(const Receiver& receiver) {
+  constexpr std::size_t most_on_a_link = 4096 + 1;  // With the one that waits for room.
+  return most_on_a_link * receiver.stats().senders;
+}
+
+}  // namespace
 
 std::uint64_t OpenedInputs::open(Receiver receiver, std::function<void(Message)> handler) {
   const std::shared_ptr<ReceiveEnd> end = ChannelAccess::end(receiver);
@@ -57,10 +67,15 @@ bool OpenedInputs::serve_next() {
   return false;
 }
 
+void OpenedInputs::serve_queued() {
+  std::size_t longest = 0;
+  for (const auto& [number, entry] : open_)
+    longest = std::max(longest, most_queued(entry->receiver));
+  // The inputs take turns.
+  for (std::size_t left = longest * open_.size(); left > 0 && serve();) --left;
+}
+
 void OpenedInputs::finish() {
-  // No link queues more than this, with the one that waits for room, so a sender that never pauses
-  // cannot keep the device here.
-  constexpr std::size_t most_on_a_link = 4096 + 1;
   finished_ = true;
   while (!open_.empty()) {
     const auto [number, entry] = *open_.begin();
@@ -69,7 +84,7 @@ void OpenedInputs::finish() {
     const std::shared_ptr<ReceiveEnd> end = ChannelAccess::end(entry->receiver);
     end->unpack_whole_frames();
     std::vector<Message> queued;
-    const std::size_t most = most_on_a_link * entry->receiver.stats().senders;
+    const std::size_t most = most_queued(entry->receiver);
     for (Message message; queued.size() < most && take(*entry, message) == Status::ok;) {
       queued.push_back(std::exchange(message, {}));
     }

@@ -24,6 +24,8 @@ class OpenedInputs {
 
   /// Handles one message, if there is one. Returns whether there was.
   bool serve() { return !open_.empty() && serve_next(); }
+  /// Handles what is queued now, and perhaps some that comes meanwhile.
+  void serve_queued();
   /// Handles what is queued now, and closes them all for good.
   void finish();
   /// Closes them all, and handles nothing more.

@@ -91,7 +91,7 @@ void Session::run(Device& device) {
       producing_ = true;
       produces_ = !draining() && device.produce();
       producing_ = false;
-      if (!produces_) note_ran_out();
+      if (!produces_) note_ran_out(device);
     }
     restarting_.reset();
     const Deadline look_again = run_.step ? answer_step() : Deadline::never();

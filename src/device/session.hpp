@@ -114,7 +114,7 @@ class Session {
   void forget_last_run();
   void open_run(Device& device, const RunInfo& run);
   void let_run_go();
-  void note_ran_out();
+  void note_ran_out(Device& device);
   void rest(bool spent);
   void drain_run(Device& device);
   void close_run(Device& device);

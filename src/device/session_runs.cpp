@@ -70,8 +70,11 @@ void Session::let_run_go() {
   inputs_.set_resting(false);
 }
 
-void Session::note_ran_out() {
-  if (context_.plan.numbered_runs && !draining()) orders_.tether().send(RanOut{run_info_.number});
+void Session::note_ran_out(Device& device) {
+  if (!context_.plan.numbered_runs || orders_.draining()) return;
+  if (!draining()) orders_.tether().send(RanOut{run_info_.number});
+  // At once, since another source may be held back by a builder that waits for this one.
+  if (inputs_.empty()) drain_run(device);
 }
 
 /// Between runs a device counts as held back, which also keeps its links open.
@@ -85,6 +88,7 @@ void Session::rest(bool spent) {
 void Session::drain_run(Device& device) {
   if (!run_.open) return;
   empty_inputs();
+  if (!inputs_.resting()) opened_inputs_.serve_queued();
   const std::uint64_t taken = counters_.messages_in.get();
   if (std::exchange(run_.drained_at, taken) != taken) device.on_run_drain();
   rest(true);

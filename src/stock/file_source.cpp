@@ -25,9 +25,10 @@ class FileSource final : public SourceDevice {
   }
 
   void on_run_start(std::uint64_t /*run*/) override {
-    if (!std::exchange(begun_, false)) return;
+    if (!begun_) return;
     ready_.clear();
     index_.emplace(file_, layout_, limits_);
+    begun_ = false;  // Not if the indexing has refused the run.
   }
 
   bool produce() override {

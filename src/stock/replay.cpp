@@ -38,7 +38,8 @@ class Replay final : public SourceDevice {
   }
 
   void on_run_start(std::uint64_t /*run*/) override {
-    if (std::exchange(begun_, false)) scan();
+    if (begun_) scan();
+    begun_ = false;  // Not if the scan has refused the run.
   }
 
   bool produce() override {

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import cluster
 from lab import eventually
-from runs import BY_FRAME, SURE, Run, channel, device, report, store, write
+from runs import BY_FRAME, SURE, Run, channel, device, report, store, words, write
 
 _AGAIN = "restart = 'on-failure'; max_restarts = 100"
 
@@ -214,6 +214,36 @@ def a_paused_source_and_an_ordered_merger_let_a_run_stop(lab):
     assert [each["out_of_order"] for each in report()["devices"] if each["name"] == "merge"] == [0]
     assert "ctl set" not in _listing(lab, 1)["run"]["topology"]
     assert _listing(lab, 2)["run"]["topology"].endswith("# ctl set work.delay=1ms\n")
+
+
+def a_source_that_is_held_back_for_a_paused_one_lets_a_run_stop(lab):
+    write(device("slow", "generator", "sources = 2; replicas = 2; rate = 1; size = '16KiB'"),
+          device("builder", "builder", "timeout = '200ms'; memory = '1MiB'"), _sink(),
+          channel("slow", "builder", "window = '64KiB'"), channel("builder", "store"))
+    with _Night(lab, 1) as night:
+        night.ctl("set", "slow/0.rate=1e9")
+        night.start()
+        night.until(lambda now: now["slow/0"]["messages_out"] > now["slow/1"]["messages_out"] + 16)
+        night.host.start([lab.tailrace, "ctl", "pause", "--domain", "test"])
+        night.until(lambda now: now["slow/1"]["state"] == "paused")
+        night.ctl("stop")
+        assert not _listing(lab, 1)["frames"][-1]["complete"]
+
+
+def a_replay_whose_recording_is_away_refuses_runs_until_it_is_back(lab):
+    write(device("gen", "generator", "frames = 5"), store(), channel("gen", "store"))
+    subprocess.run(words(lab), check=True, capture_output=True)
+    write(device("again", "replay", "path = 'out.tlr'"), _sink(), channel("again", "store"))
+    with _Night(lab, 1) as night:
+        night.start()
+        night.ctl("stop")
+        os.rename("out.tlr", "away.tlr")
+        for _ in range(2):
+            night.refuses("was refused by again", "start", status=1)
+        os.rename("away.tlr", "out.tlr")
+        assert night.start() == 4
+        night.until(lambda _: night.last["run"]["state"] == "stopped")
+    assert [frame["frame"] for frame in _listing(lab, 4)["frames"]] == list(range(5))
 
 
 def nothing_uses_a_core_between_runs(lab):

@@ -133,7 +133,11 @@ void Runs::tick() {
   }
   const bool all_run = census_.all_reached(Stage::running);
   upset_ = upset_ || !all_run;  // A replica that is being added misses steps too.
-  if (awaiting_ || !state.started()) return;
+  // These may never be done: a new life keeps what is repeated to it until it is told to drain.
+  if (upset_ && next_ && (next_->stage == RunStage::drain || next_->stage == RunStage::settle)) {
+    awaited_.reset();
+  }
+  if (awaited_ || !state.started()) return;
   if (all_run && !std::exchange(said_ready_, true) && !wanted_) {
     console_.say(fmt::format("ready; `tailrace ctl start` begins run {}", lowest_free()));
   }
@@ -174,9 +178,11 @@ void Runs::take(Step step) {
        ++device) {
     scaler_.shares(device).begin_afresh();
   }
-  awaiting_ = true;
-  const auto done = [this, step](const Done& all) { finish_step(step, all.complaint); };
   const std::uint64_t errand = herald_.new_errand();
+  awaited_ = errand;
+  const auto done = [this, step, errand](const Done& all) {
+    if (awaited_ == errand) finish_step(step, all.complaint);
+  };
   // The last step has every host report its figures.
   step.stage == RunStage::none
       ? herald_.decree(Survey{errand}, {done})
@@ -184,7 +190,7 @@ void Runs::take(Step step) {
 }
 
 void Runs::finish_step(Step step, const std::string& refusal) {
-  awaiting_ = false;
+  awaited_.reset();
   if (herald_.state().ending != Ending::none) return;
   if (!refusal.empty()) {
     refusal_ = refusal;

@@ -76,8 +76,8 @@ class Runs {
 
   std::optional<std::uint64_t> wanted_;  ///< A start that has yet to begin.
   std::optional<detail::RunInfo> run_;
-  std::optional<Step> next_;  ///< Unset while a run just goes on, and between runs.
-  bool awaiting_ = false;     ///< The answer to next_.
+  std::optional<Step> next_;              ///< Unset while a run just goes on, and between runs.
+  std::optional<std::uint64_t> awaited_;  ///< The errand of next_, once that is ordered.
   bool upset_ = false;
   bool stop_wanted_ = false;
   std::string refusal_;
