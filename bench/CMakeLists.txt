@@ -34,6 +34,10 @@ tailrace_contender(local limit limit.cpp)
 target_compile_definitions(bench_local_openmpi PRIVATE OMPI_SKIP_MPICXX)
 target_compile_definitions(bench_local_mpich PRIVATE MPICH_SKIP_MPICXX)
 
+tailrace_contender(frames tailrace tailrace.cpp tailrace)
+tailrace_contender(frames zeromq zeromq.cpp PkgConfig::zeromq)
+add_dependencies(bench_frames tailrace_cli)
+
 tailrace_contender(recovery tailrace tailrace.cpp tailrace)
 tailrace_contender(recovery limit limit.cpp)
 

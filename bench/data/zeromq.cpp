@@ -1,21 +1,14 @@
 // ZeroMQ: XPUB and SUB over ipc://, sent from recycled buffers with no copy in user space. The I/O
 // thread is never pinned.
 
-#include <zmq.h>
+#include "common/zeromq.hpp"
 
-#include <atomic>
-#include <cstdlib>
-#include <deque>
 #include <string>
 
 #include "data/fanout.hpp"
 
 namespace bench {
 namespace {
-
-void check(int result) {
-  if (result < 0) fail(zmq_strerror(zmq_errno()));
-}
 
 class Socket {
  public:
@@ -28,9 +21,7 @@ class Socket {
   }
 
   void* get() const { return socket_; }
-  void set(int option, int value) const {
-    check(zmq_setsockopt(socket_, option, &value, sizeof value));
-  }
+  void set(int option, int value) const { set_option(socket_, option, value); }
   static std::string address(const Job& job) { return "ipc://" + job.text("directory") + "/data"; }
 
  private:
@@ -40,14 +31,9 @@ class Socket {
 
 class Publisher {
  public:
-  struct Slot {
-    explicit Slot(std::size_t size) : storage(make_storage(size)) {}
+  using Slot = RecycledBuffers::Slot;
 
-    Storage storage;
-    std::atomic<bool> busy = false;  // The I/O thread clears it.
-  };
-
-  explicit Publisher(const Job& job) : size_(job.number("size")) {
+  explicit Publisher(const Job& job) : buffers_(job.number("size")) {
     out_.set(ZMQ_XPUB_VERBOSE, 1);
     out_.set(ZMQ_LINGER, 0);
     check(zmq_bind(out_.get(), Socket::address(job).c_str()));
@@ -57,24 +43,16 @@ class Publisher {
     }
   }
 
-  Slot* acquire() {
-    auto slot = slots_.begin();
-    while (slot != slots_.end() && slot->busy) ++slot;
-    Slot& found = slot != slots_.end() ? *slot : slots_.emplace_back(size_);
-    found.busy = true;
-    return &found;
-  }
+  Slot* acquire() { return &buffers_.take(); }
   static std::byte* bytes(Slot* slot) { return slot->storage.get(); }
   void publish(Slot* slot) {
-    const auto done = [](void* /*data*/, void* hint) { static_cast<Slot*>(hint)->busy = false; };
     zmq_msg_t message;
-    check(zmq_msg_init_data(&message, bytes(slot), size_, done, slot));
+    buffers_.lend(*slot, message);
     check(zmq_msg_send(&message, out_.get(), 0));
   }
 
  private:
-  std::size_t size_;
-  std::deque<Slot> slots_;
+  RecycledBuffers buffers_;
   Socket out_{ZMQ_XPUB};
 };
 

@@ -3,20 +3,13 @@
 // ZeroMQ: PUSH and PULL, or a PAIR for both ways. Large messages are sent from recycled buffers
 // with no copy in user space, and a label is a leading frame. The port never pins the I/O thread.
 
-#include <zmq.h>
-
-#include <atomic>
 #include <cerrno>
-#include <deque>
 #include <string>
 
+#include "common/zeromq.hpp"
 #include "local/workloads.hpp"
 
 namespace bench {
-
-inline void check(int result) {
-  if (result < 0) fail(zmq_strerror(zmq_errno()));
-}
 
 class ZeromqPort {
  public:
@@ -34,14 +27,14 @@ class ZeromqPort {
       return address_of(job, role, "ipc://" + job.text("directory") + "/role");
     };
     if (pair ? shape.role == 1 : shape.receives()) {
-      in_ = open(job, pair ? ZMQ_PAIR : ZMQ_PULL);
+      in_ = open_socket(context_, pair ? ZMQ_PAIR : ZMQ_PULL, job);
       check(zmq_bind(in_, address(shape.role).c_str()));
     }
     if (pair ? shape.role == 0 : shape.sends()) {
-      out_ = open(job, pair ? ZMQ_PAIR : ZMQ_PUSH);
-      set(out_, ZMQ_RECONNECT_IVL, 1);
+      out_ = open_socket(context_, pair ? ZMQ_PAIR : ZMQ_PUSH, job);
+      set_option(out_, ZMQ_RECONNECT_IVL, 1);
       // Otherwise the warm-up could be spent filling a queue that nobody reads yet.
-      set(out_, ZMQ_IMMEDIATE, 1);
+      set_option(out_, ZMQ_IMMEDIATE, 1);
       check(zmq_connect(out_, address(shape.next()).c_str()));
     }
     if (pair) in_ = out_ = shape.role == 0 ? out_ : in_;
@@ -63,10 +56,7 @@ class ZeromqPort {
     if (size_ == small_size) {
       check(zmq_msg_init_size(&outgoing_, size_));
     } else {
-      Slot& slot = free_slot();
-      slot.busy = true;
-      const auto done = [](void* /*data*/, void* hint) { static_cast<Slot*>(hint)->busy = false; };
-      check(zmq_msg_init_data(&outgoing_, slot.storage.get(), size_, done, &slot));
+      buffers_.lend(outgoing_);
     }
     return &outgoing_;
   }
@@ -104,37 +94,6 @@ class ZeromqPort {
   static void flush() {}
 
  private:
-  struct Slot {
-    explicit Slot(std::size_t size) : storage(make_storage(size)) {}
-
-    Storage storage;
-    std::atomic<bool> busy = false;  // The I/O thread clears it.
-  };
-
-  static void set(void* socket, int option, int value) {
-    check(zmq_setsockopt(socket, option, &value, sizeof value));
-  }
-
-  void* open(const Job& job, int type) {
-    void* socket = zmq_socket(context_, type);
-    const auto set_both = [&](const char* key, int outwards, int inwards) {
-      if (!job.has(key) || job.is(key, "default")) return;
-      for (const int option : {outwards, inwards})
-        set(socket, option, static_cast<int>(job.number(key)));
-    };
-    set_both("depth", ZMQ_SNDHWM, ZMQ_RCVHWM);
-    set_both("buffer", ZMQ_SNDBUF, ZMQ_RCVBUF);
-    return socket;
-  }
-
-  /// The first that is free, as the likeliest to be in cache. The high-water mark bounds them.
-  Slot& free_slot() {
-    for (Slot& slot : slots_) {
-      if (!slot.busy) return slot;
-    }
-    return slots_.emplace_back(size_);
-  }
-
   void receive_frame(std::size_t size) {
     while (zmq_msg_recv(&incoming_, in_, receive_flags_) < 0) {
       if (zmq_errno() != EAGAIN) check(-1);
@@ -147,7 +106,7 @@ class ZeromqPort {
   bool labelled_;
   int receive_flags_;
   bool yield_;
-  std::deque<Slot> slots_;
+  RecycledBuffers buffers_{size_};
   void* context_ = zmq_ctx_new();
   void* in_ = nullptr;
   void* out_ = nullptr;
