@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from . import launchers
+from . import launchers, machine
 from .model import TAILRACE, Case, Command, Contender, Settings
 
 SOURCES = 4
@@ -19,17 +19,24 @@ def _topology(settings: Settings, directory: Path) -> list[Command]:
         depth = settings["depth"]
         return "" if depth == "default" else f"window = {int(depth) * fragments * size}"
 
+    def pin(first: int, count: int) -> str:
+        cpus = str(settings["cpus"]).split(",")[first:first + count]
+        return "" if settings["cpus"] == "any" else f"pin.cores = [{', '.join(sorted(set(cpus)))}]"
+
     size = int(settings["size"])
     path = directory / "frames.toml"
     path.write_text(f"""
         [device.source]
         command = {command("source")}
         replicas = {SOURCES}
+        {pin(0, SOURCES)}
         [device.builder]
         type = "builder"
         replicas = {BUILDERS}
+        {pin(SOURCES, BUILDERS)}
         [device.sink]
         command = {command("sink")}
+        {pin(SOURCES + BUILDERS, 1)}
         [[channel]]
         from = "source"
         to = "builder"
@@ -44,14 +51,22 @@ def _topology(settings: Settings, directory: Path) -> list[Command]:
                     {"TAILRACE_DIR": str(directory)})]
 
 
+def _placings() -> list[int | str]:
+    """The cores of the sources, the builders and the sink."""
+    a, b = machine.cores()[:2]
+    return ["any", *(",".join(map(str, cpus)) for cpus in (
+        [a, a, b, b, a, b, b], [a, a, a, a, b, b, b], [a, a, a, a, a, a, b], [a] * 7))]
+
+
 def _build(name: str, size: int, depths: list[int | str]) -> Case:
     return Case(
         name, "GB/s", True, lambda frames: frames * SOURCES * size / 1e9, {"size": size}, [
-            Contender(TAILRACE, _topology, knobs={"depth": ["default", *depths]},
+            Contender(TAILRACE, _topology,
+                      knobs={"depth": [*depths, "default"], "cpus": _placings()},
                       method="tailrace run, with the stock builder"),
             Contender("zeromq", launchers.each_role("bench_frames_zeromq"),
                       settings={"roles": SOURCES + BUILDERS + 1, "malloc": "keep"},
-                      knobs={"depth": depths, "buffer": [4 << 20, "default"],
+                      knobs={"cpus": _placings(), "depth": depths, "buffer": ["default", 4 << 20],
                              "buffers": ["recycled", "malloc"]},
                       method="PUSH and PULL on ipc://; builders read their sources in step, and "
                              "send multipart messages zero-copy"),

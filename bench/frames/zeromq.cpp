@@ -119,6 +119,7 @@ void consume(const Job& job) {
 
 void play(const Job& job) {
   const auto role = static_cast<std::uint32_t>(job.number("role"));
+  job.pin(role);  // The I/O thread is yet to start, so it is pinned too.
   if (role < source_count) return produce(job, role);
   role < source_count + builder_count ? build(job, role - source_count) : consume(job);
 }

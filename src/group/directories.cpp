@@ -166,7 +166,11 @@ class PmixDirectory final : public Directory {
           static_cast<int>(rank),
           {std::stoull(lines.at(0)), enlistment.hosts[rank], {lines.begin() + 1, lines.end()}});
     }
-    // Slurm cancels the whole step if a rank dies while it is a client of PMIx.
+    // Slurm cancels the whole step if a rank dies while it is a client of PMIx. But mpirun does not
+    // take back a client that has left, as a later world would need.
+    if (!os::environment("PMIX_NAMESPACE").starts_with("slurm.")) {
+      static const std::unique_ptr<Launcher> kept = std::move(launcher_);
+    }
     launcher_.reset();
   }
   void find(int /*rank*/) override {}

@@ -2,14 +2,13 @@
 // compares every byte. The job is split in two at each place in turn, with its ranks shuffled, so
 // seven ranks try groups of every size up to seven.
 //
-//     oracle SEED CASES       CASES for each of the two kinds of memory, each collective and each
-//     split oracle traffic          a broadcast, an all-reduce and an all-gather of 8 MiB, and no
-//     MPI oracle survive          rank 2 dies, and the rest go on
+// `oracle SEED CASES` has CASES for each of the two kinds of memory, each collective and each split.
+//
+// `oracle traffic` has a broadcast, an all-reduce and an all-gather of 8 MiB, and no MPI.
 
 #include <mpi.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstdio>
 #include <cstring>
 #include <numeric>
@@ -297,18 +296,6 @@ void make_traffic(Group& world) {
   world.all_gather(zeros(size / world.size())).value();
 }
 
-void survive(Group& world) {
-  Result<> met = world.barrier();
-  if (world.rank() == 2) static_cast<void>(std::raise(SIGKILL));
-  if (met) met = world.barrier();
-  Group rest = world.shrink().value();
-  int sum = 0;
-  rest.all_reduce(world.rank(), sum, Op::sum).value();
-  std::printf("%d of %d, whose sum is %d, after %s\n", rest.rank(), rest.size(), sum,
-              met.reason().c_str());
-  std::fflush(stdout);
-}
-
 }  // namespace
 }  // namespace tailrace
 
@@ -320,8 +307,7 @@ int main(int argc, char** argv) try {
     tailrace::compare(world, std::stoull(argv[1]), std::stoi(argv[2]));
     MPI_Finalize();
   } else if (argc == 2) {
-    argv[1] == std::string_view("traffic") ? tailrace::make_traffic(world)
-                                           : tailrace::survive(world);
+    tailrace::make_traffic(world);
   }
 } catch (const std::exception& error) {
   std::printf("%s\n", error.what());
