@@ -116,16 +116,19 @@ void Server::serve(const Site& site) {
   });
   for (;;) {
     const int socket = ::accept4(svr_sock_, nullptr, nullptr, SOCK_CLOEXEC);
-    const std::lock_guard lock(mutex_);
+    std::unique_lock lock(mutex_);
     if (connections_.size() >= most_connections ||
         (socket < 0 && errno == EMFILE && !connections_.empty())) {
       ::shutdown(connections_.front(), SHUT_RDWR);
       connections_.pop_front();
     }
     if (socket < 0) continue;
+    // One that has been cut off may still be at work on its answer.
+    thread_ended_.wait(lock, [&] { return threads_ < most_connections; });
     try {
       std::thread(&Server::converse, this, socket).detach();
       connections_.push_back(socket);
+      ++threads_;
     } catch (const std::system_error&) {
       ::close(socket);
     }
@@ -150,6 +153,8 @@ void Server::converse(int socket) {
   const std::lock_guard lock(mutex_);
   connections_.remove(socket);
   ::close(socket);
+  --threads_;
+  thread_ended_.notify_one();
 }
 
 /// A page from elsewhere can have its own name resolve to this host, and then read what is here.

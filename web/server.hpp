@@ -6,6 +6,7 @@
 
 #include <httplib.h>
 
+#include <condition_variable>
 #include <list>
 #include <mutex>
 #include <string>
@@ -33,6 +34,8 @@ class Server : private httplib::Server {
 
   std::mutex mutex_;
   std::list<int> connections_;  ///< Oldest first. Each is open for as long as it is here.
+  std::size_t threads_ = 0;     ///< Also of connections that have been cut off.
+  std::condition_variable thread_ended_;
 };
 
 }  // namespace tailrace::web

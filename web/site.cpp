@@ -91,7 +91,9 @@ std::string Site::metrics() const {
   using Type = prometheus::MetricType;
   constexpr std::array types{Type::Counter, Type::Gauge, Type::Histogram};
   std::vector<prometheus::MetricFamily> families;
+  const std::lock_guard lock(metrics_mutex_);
   const std::shared_ptr<const runner::Bulletin> bulletin = latest();
+  if (metrics_.first == bulletin->number) return metrics_.second;
   for (const runner::MetricTable& table : bulletin->tables) {
     if (table.rows.empty()) continue;
     for (const Metric& metric : table.metrics) {
@@ -104,7 +106,8 @@ std::string Site::metrics() const {
       }
     }
   }
-  return prometheus::TextSerializer().Serialize(families);
+  metrics_ = {bulletin->number, prometheus::TextSerializer().Serialize(families)};
+  return metrics_.second;
 }
 
 }  // namespace tailrace::web

@@ -35,6 +35,10 @@ class Site {
   std::shared_ptr<const runner::Bulletin> latest_;
   std::deque<std::pair<std::uint64_t, std::string>> history_;
   std::size_t history_bytes_ = 0;
+
+  /// The metrics are written out once for a bulletin, however many ask.
+  mutable std::mutex metrics_mutex_;
+  mutable std::pair<std::uint64_t, std::string> metrics_;
 };
 
 }  // namespace tailrace::web

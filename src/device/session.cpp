@@ -282,7 +282,7 @@ void Session::finish() {
   set_paused(false);
   resting_.reset();
   restarting_.reset();
-  const Blocked blocked(counters_, &Counters::delivery_ns);
+  std::optional<Blocked> blocked(std::in_place, counters_, &Counters::delivery_ns);
   opened_inputs_.hang_up();
   // All ports end first, or a device downstream could wait on one while this waits on another.
   opened_outputs_.begin_ending();
@@ -295,6 +295,7 @@ void Session::finish() {
     outlet.end->finish(Deadline::never()).value();
     count(outlet);
   }
+  blocked.emplace(counters_, &Counters::outside_ns);
   opened_outputs_.finish();
 }
 

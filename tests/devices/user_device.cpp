@@ -68,6 +68,7 @@ struct Crash : tailrace::Device {
       if (how == "throw") throw std::runtime_error("cannot digest \x1b[31m this");
       if (how == "exit") ::_exit(3);
       while (how == "hang") ::pause();
+      if (how == "wait") wait_until(tailrace::Deadline::never());
       std::raise(how == "kill" ? SIGKILL : SIGABRT);
     }
     send(std::move(message));
@@ -79,7 +80,7 @@ struct Crash : tailrace::Device {
   }
 
   std::uint64_t frame = option<std::uint64_t>("frame");
-  std::string how = choice_option("how", {"abort", "throw", "exit", "kill", "hang"});
+  std::string how = choice_option("how", {"abort", "throw", "exit", "kill", "hang", "wait"});
   std::uint64_t times = option<std::uint64_t>("times", UINT64_MAX);
   std::string tally = path_option("tally");
 };

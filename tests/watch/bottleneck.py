@@ -46,6 +46,11 @@ def each_numbered_run_has_its_own_and_there_is_none_between_them(lab):
           device("a", "relay", _SLOW), device("b", "relay"), sink(),
           chain("gen", "a", "b", "store"))
     run = Run(lab)
+    run.started()
+    run.ctl("quit")
+    assert run.job.wait() == 0 and report()["bottleneck"] is None
+
+    run = Run(lab)
     assert run.started()["bottleneck"] is None
     assert "  no run yet  " in run.call("top", "--count=1").stdout
     for number, slow in ((1, "a"), (2, "b")):
@@ -175,6 +180,23 @@ def a_deadlock_and_a_stuck_device_are_told_apart_and_a_pause_is_neither(lab):
     assert "warning: the run has been deadlocked for" in run.job.errors()
     assert "warning: hang has stopped taking input" in run.job.errors()
     assert {("deadlock", "gen"), ("stuck", "hang")} <= set(_troubles(run.end(drain=False)))
+
+
+def waits_for_something_outside_the_topology_are_no_deadlock(lab):
+    # All that `talk` sends fits in its window, so it is only its last wait that never ends.
+    write(device("talk", [lab.device, "talk"], "frames = 500"),
+          device("main", "generator", ENDLESS + "rate = 0.001"),
+          device("listen", [lab.device, "listen"]),
+          device("wait", [lab.device, "crash"], "frame = 3; how = 'wait'; tally = 'tally'"),
+          chain("main", "listen", "wait"))
+    run = Run(lab, "--stuck-after=1s")
+    status = run.until(lambda status: ("stuck", "wait") in _troubles(status)
+                       and by_name(status)["talk"]["messages_out"] == 500
+                       and by_name(status)["talk"]["activity"] == "outside"
+                       and by_name(status)["talk"]["blocked_ns"] > 2.2e9)
+    assert not any(kind == "deadlock" for kind, _ in _troubles(status))
+    assert "wait has stopped taking input: it has been waiting for its own" in run.job.errors()
+    run.end(drain=False)
 
 
 def a_device_that_a_signal_has_stopped_is_told_from_another_host(lab):

@@ -82,8 +82,8 @@ std::string summary(const Outcome& outcome) {
   const std::vector<Trouble> troubles = outcome.watch.worst_troubles();
   for (std::size_t at = 0; at < std::min(troubles.size(), most_troubles); ++at)
     text += "at one time: " + troubles[at].text + "\n";
-  const Bottleneck bottleneck = outcome.watch.overall();
-  text += fmt::format("bottleneck: {}, {}\n", bottleneck.name, bottleneck.reason);
+  if (const std::optional<Bottleneck> bottleneck = outcome.watch.overall())
+    text += fmt::format("bottleneck: {}, {}\n", bottleneck->name, bottleneck->reason);
   return text + fmt::format("{} after {:.2f} s\n", outcome.exit_status == 0 ? "done" : "failed",
                             outcome.seconds);
 }

@@ -210,7 +210,8 @@ class Inquiry {
     const double most = std::max({load.busy, load.paced, load.outside, load.halted});
     if (most == load.busy) return {"busy", "busy " + of_the_time(most)};
     if (most == load.halted) return {"halted", "stopped or being restarted " + of_the_time(most)};
-    if (most == load.paced) return {"pace", "keeping to its own pace " + of_the_time(most)};
+    if (most == load.paced)
+      return {"pace", "waiting for its own descriptor or timer " + of_the_time(most)};
     return {"outside", "waiting for a peer outside the topology " + of_the_time(most)};
   }
 

@@ -53,6 +53,9 @@ std::vector<Trouble> Troubles::look(const RunState& state) {
       note("stopped", "has been stopped by a signal");
     } else if (takes_input && now.activity == Activity::busy) {
       note("stuck", "has stopped taking input: it has been in its own code");
+    } else if (takes_input && now.activity == Activity::paced) {
+      note("stuck",
+           "has stopped taking input: it has been waiting for its own descriptor or timer");
     } else if (takes_input && now.activity == Activity::outside) {
       note("stuck",
            "has stopped taking input: it has been waiting for a peer outside the topology");

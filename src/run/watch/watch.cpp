@@ -91,13 +91,16 @@ Watch::Recent Watch::recent() const {
     flowing = flowing || load.running > 0;
   }
   const bool between_runs =
-      wiring_.topology.numbered_runs && state_.run_stage == detail::RunStage::none;
+      wiring_.topology.numbered_runs &&
+      (state_.run_stage < detail::RunStage::go || state_.run_stage > detail::RunStage::settle);
   if (flowing && !state_.paused && !between_runs)
     recent.bottleneck = find_bottleneck(wiring_, census_, state_, recent.loads);
   return recent;
 }
 
-Bottleneck Watch::overall() const {
+std::optional<Bottleneck> Watch::overall() const {
+  if (!state_.started() || (wiring_.topology.numbered_runs && state_.run.number == 0))
+    return std::nullopt;
   return find_bottleneck(wiring_, census_, state_, whole_run({}, {wiring_, census_, halted_}));
 }
 

@@ -31,7 +31,8 @@ class Watch {
   Clock::time_point tick();
 
   Recent recent() const;
-  Bottleneck overall() const;
+  /// None if no run has begun.
+  std::optional<Bottleneck> overall() const;
   /// Of the numbered run that has just ended: since the last call.
   Bottleneck close_run();
   const std::vector<Trouble>& troubles() const noexcept { return troubles_; }
