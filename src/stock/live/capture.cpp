@@ -26,6 +26,7 @@ os::Module load_libpcap() {
 struct Libpcap {
   const os::Module module = load_libpcap();
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it is a name
 #define TAILRACE_PCAP(name)                                       \
   decltype(&pcap_##name) name =                                   \
       reinterpret_cast<decltype(&pcap_##name)>(module.find("pcap" \
@@ -42,6 +43,7 @@ struct Libpcap {
   TAILRACE_PCAP(freecode);
   TAILRACE_PCAP(offline_filter);
 #undef TAILRACE_PCAP
+  // NOLINTEND(bugprone-macro-parentheses)
 };
 
 const Libpcap& libpcap() {
