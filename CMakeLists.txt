@@ -36,7 +36,7 @@ target_link_libraries(tailrace
   PRIVATE fmt::fmt nlohmann_json::nlohmann_json PkgConfig::zstd PkgConfig::lz4 OpenSSL::SSL
           tailrace_highway)
 target_include_directories(tailrace SYSTEM PRIVATE
-  ${hwloc_INCLUDE_DIRS} "${ucx_include}" ${pmix_INCLUDE_DIRS} "${norm_include}")
+  ${hwloc_INCLUDE_DIRS} "${ucx_include}" ${pmix_INCLUDE_DIRS} "${norm_include}" "${zmq_include}")
 target_link_libraries(tailrace PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(tailrace tailrace_layers)
 

@@ -11,6 +11,7 @@ find_path(ucx_include ucp/api/ucp.h REQUIRED)
 pkg_check_modules(pmix REQUIRED pmix>=3)
 find_path(norm_include normApi.h REQUIRED)
 find_path(pcap_include pcap/pcap.h REQUIRED)
+find_path(zmq_include zmq.h REQUIRED)
 pkg_check_modules(xxhash REQUIRED IMPORTED_TARGET libxxhash)
 pkg_check_modules(toml REQUIRED IMPORTED_TARGET tomlplusplus)
 # libhwy.so calibrates a timer for 6 ms whenever it is loaded, so only a program that calls into it

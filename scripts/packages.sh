@@ -3,7 +3,7 @@
 
 library_packages=(cmake ninja-build pkg-config libfmt-dev nlohmann-json3-dev libzstd-dev liblz4-dev
   libxxhash-dev libtomlplusplus-dev libcli11-dev libhwloc-dev libssl-dev libucx-dev libhwy-dev
-  libpmix-dev libnorm-dev libpcap0.8-dev libcpp-httplib-dev prometheus-cpp-dev)
+  libpmix-dev libnorm-dev libzmq3-dev libpcap0.8-dev libcpp-httplib-dev prometheus-cpp-dev)
 clang_packages=(clang-19 libclang-rt-19-dev)
 example_packages=(libflatbuffers-dev flatbuffers-compiler libprotobuf-dev protobuf-compiler
   libfftw3-dev)
@@ -15,7 +15,7 @@ peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceory
 build_packages=(g++ ccache "${library_packages[@]}")
 deb_packages=(dpkg-dev file)
 test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux
-  iproute2 nftables mount openmpi-bin hostname)
+  iproute2 nftables mount openmpi-bin hostname python3-zmq)
 bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin mpich iceoryx
   ucx-utils iproute2 util-linux mount hostname nftables)
 # For tests/package, in which Clang lists what the public headers declare.

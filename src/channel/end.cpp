@@ -1,6 +1,7 @@
 #include "channel/end.hpp"
 
 #include "channel/node_core.hpp"
+#include "channel/zmq/address.hpp"
 
 namespace tailrace::detail {
 
@@ -49,7 +50,7 @@ void End::join(EndInfo info, const std::weak_ptr<End>& self) {
       alive->complain(status, std::move(reason));
     }
   };
-  auto rendezvous = meet(node_->host(), std::move(info));
+  auto rendezvous = zmq::is_address(info.address) ? node_->border().meet(node_, info) : meet(node_->host(), std::move(info));
   const std::lock_guard lock(lock_);
   if (!closed_) rendezvous_.push_back(rendezvous);
 }

@@ -39,7 +39,8 @@ NodeCore::NodeCore(const NodeOptions& options, const std::shared_ptr<Engine>& en
                          options.network)),
       holder_(Holder::create(host_.domain, engine, holding)),
       spinner_(spin_),
-      sleepers_({&pool_->bell(), &shared_pool_->bell(), &host_.ledger->bell()}) {
+      sleepers_({&pool_->bell(), &shared_pool_->bell(), &host_.ledger->bell()}),
+      border_(options.network.linger) {
   // A long `spin` is meant for calls that wait. The engine would spend it while the node is idle.
   constexpr std::chrono::nanoseconds longest_poll = std::chrono::microseconds(200);
   engine->allow_polling(std::min<std::chrono::nanoseconds>(spin_, longest_poll));
@@ -222,6 +223,7 @@ void NodeCore::close(bool in_order) noexcept {
   pool_->bell().ring();
   errands_->close();
   host_.network->close();
+  border_.close();
 }
 
 NodeStats NodeCore::stats() {

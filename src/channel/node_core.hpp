@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "channel/stalls.hpp"
+#include "channel/zmq/border.hpp"
 #include "cluster/holding.hpp"
 #include "link/local/ledger.hpp"
 #include "link/rendezvous.hpp"
@@ -68,6 +69,7 @@ class NodeCore {
   Holder& holder() const noexcept { return *holder_; }
   const std::shared_ptr<Errands>& errands() const noexcept { return errands_; }
   Pool& pool() const noexcept { return *pool_; }
+  zmq::Border& border() noexcept { return border_; }
   Stalls& stalls() noexcept { return stalls_; }
   std::chrono::nanoseconds spin() const noexcept { return spin_; }
   std::size_t memory() const noexcept { return pool_->limit(); }
@@ -101,6 +103,7 @@ class NodeCore {
   Spinner spinner_;
   Sleepers sleepers_;
   Stalls stalls_;
+  zmq::Border border_;
   const std::shared_ptr<Errands> errands_ = std::make_shared<Errands>();
   std::atomic<bool> closed_{false};
   std::atomic<std::uint64_t> copied_{0};
