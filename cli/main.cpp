@@ -3,6 +3,7 @@
 #include <tailrace/options.hpp>
 
 #include "cluster/multicast.hpp"
+#include "fairmq.hpp"
 #include "formats/extract.hpp"
 #include "formats/inspect.hpp"
 #include "manual.hpp"
@@ -11,6 +12,7 @@
 #include "run/commands.hpp"
 #include "run/console.hpp"
 #include "run/ctl.hpp"
+#include "run/import/import.hpp"
 #include "run/launch.hpp"
 #include "run/persistent.hpp"
 #include "run/scaffold.hpp"
@@ -32,6 +34,7 @@ struct Arguments {
   std::string project;
   std::vector<std::string> recordings;
   bool topology = false;
+  std::string configuration;
   std::uint32_t source = 0;
   bool json = false;
 };
@@ -211,6 +214,8 @@ void define_commands(CLI::App& app, Arguments& arguments) {
         ->type_name("");
   }
 
+  cli::define_fairmq(app, arguments.configuration);
+
   app.add_subcommand("new", "Make a small project with one device and a topology")
       ->add_option("NAME", arguments.project, "The directory to make, which also names the device")
       ->required()
@@ -239,6 +244,9 @@ std::string explain(const CLI::App& app, const CLI::ParseError& error) {
 }
 
 int dispatch(int argc, char** argv) {
+  if (argc > 2 && argv[1] == cli::stand_in_command && argv[2][0] != '-') {
+    return cli::stand_in(argv[2], {argv + 3, argv + argc});
+  }
   if (argc == 4 && std::string_view(argv[1]) == runner::device_subcommand) {
     return runner::serve_stock_device(argv[2], argv[3]);
   }
@@ -271,6 +279,7 @@ int dispatch(int argc, char** argv) {
   if (app.got_subcommand("ctl")) return runner::control_run(arguments.ctl);
   if (app.got_subcommand("persistent")) return runner::manage_persistent(arguments.persistent);
   if (app.got_subcommand("new")) return runner::make_project(arguments.project, TAILRACE_VERSION);
+  if (app.got_subcommand("import")) return runner::import_topology(arguments.configuration);
   if (app.got_subcommand("launch")) return runner::launch_ranks(arguments.launch);
   if (app.got_subcommand("tap")) return runner::tap_run(arguments.tap);
   if (arguments.topology) {

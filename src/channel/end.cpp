@@ -50,7 +50,8 @@ void End::join(EndInfo info, const std::weak_ptr<End>& self) {
       alive->complain(status, std::move(reason));
     }
   };
-  auto rendezvous = zmq::is_address(info.address) ? node_->border().meet(node_, info) : meet(node_->host(), std::move(info));
+  auto rendezvous = zmq::is_address(info.address) ? node_->border().meet(node_, info)
+                                                  : meet(node_->host(), std::move(info));
   const std::lock_guard lock(lock_);
   if (!closed_) rendezvous_.push_back(rendezvous);
 }

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "channel/node_core.hpp"
+#include "channel/zmq/address.hpp"
+#include "device/fairmq/stand_in.hpp"
 
 namespace tailrace::detail {
 namespace {
@@ -34,6 +36,9 @@ Neighbours::Neighbours(std::shared_ptr<NodeCore> node, const Plan& plan, const C
                                [tether](const Answer& answer) { tether->send(answer); })) {}
 
 std::shared_ptr<SendEnd> Neighbours::open(const PortPlan& output) {
+  if (zmq::is_address(output.address)) {
+    return outputs_.emplace_back(Port<SendEnd>{output, SendEnd::open(node_, outside(output))}).end;
+  }
   std::vector<ReceiverTerms> receivers;
   for (const ChannelPlan& channel : output.channels) {
     for (std::uint32_t replica = 0; replica < channel.replicas; ++replica) {
@@ -69,6 +74,7 @@ std::shared_ptr<SendEnd> Neighbours::open(const PortPlan& output) {
 }
 
 void Neighbours::listen(const std::shared_ptr<ReceiveEnd>& end, const PortPlan& input) {
+  if (zmq::is_address(input.address)) return end->listen(outside(input));
   const ChannelPlan& channel = input.channels.at(0);
   std::vector<std::string> senders(channel.replicas);
   for (std::uint32_t replica = 0; replica < channel.replicas; ++replica) {
@@ -138,7 +144,20 @@ void Neighbours::obey(const Order& order, bool missed) {
   }
 }
 
+EndInfo Neighbours::outside(const PortPlan& port) {
+  node_->border().divert_complaints(
+      [tether = tether_](const std::string& text) { tether->send(Warning{text}); });
+  return {.address = port.address, .shape = {port.pattern}, .window = SenderOptions{}.window};
+}
+
 void Neighbours::obey(const PeerGone& gone) {
+  if (gone.name == fairmq::outside_peers) {
+    node_->border().end_streams();
+    for (const auto& [port, end] : outputs_) {
+      if (port.pattern != Pattern::publish) end->expect_no_restarts();
+    }
+    return;
+  }
   dialler_->forget(gone.name);
   for (const auto& input : inputs_) input.end->peer_gone(gone.name, gone.fate);
   for (const auto& output : outputs_) output.end->peer_gone(gone.name, gone.fate);

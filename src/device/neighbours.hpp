@@ -32,6 +32,8 @@ class Neighbours {
     std::shared_ptr<Kind> end;
   };
 
+  /// For a port whose peers are ZeroMQ sockets. What they do wrong is only a warning.
+  EndInfo outside(const PortPlan& port);
   void obey(const PeerGone& gone);
   void obey(const Resize& resize);
   void open_door();

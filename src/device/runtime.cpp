@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "device/fairmq/stand_in.hpp"
 #include "device/session.hpp"
 #include "os/identity.hpp"
 #include "os/kill_point.hpp"
@@ -128,6 +129,8 @@ int device_main(const DeviceType& type, int argc, char** argv) {
   try {
     os::Fd line = inherited_line();
     if (line) return serve_device(type, std::move(line));
+    const std::vector<std::string> words(argv + (argc > 0 ? 1 : 0), argv + argc);
+    if (fairmq::is_asked_for(words)) return fairmq::stand_in(type, program, words);
     fmt::print(stderr,
                "{0} is a Tailrace device. Name it in a topology, as command = [\"{0}\"], and start "
                "that with `tailrace run`.\n",

@@ -19,6 +19,8 @@ std::span<const Entry> catalogue() {
       Entry{"relay", relay_type()},
       Entry{"replay", replay_type()},
       Entry{"udp-source", udp_source_type()},
+      Entry{"zmq-sink", zmq_sink_type()},
+      Entry{"zmq-source", zmq_source_type()},
   };
   return entries;
 }

@@ -14,6 +14,8 @@ detail::DeviceType generator_type();
 detail::DeviceType merger_type();
 detail::DeviceType relay_type();
 detail::DeviceType replay_type();
+detail::DeviceType zmq_sink_type();
+detail::DeviceType zmq_source_type();
 
 detail::DeviceType pcap_source_type();
 detail::DeviceType udp_source_type();

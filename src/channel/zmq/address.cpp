@@ -52,15 +52,16 @@ std::size_t choose(const std::string& key, const std::string& word,
                    const std::vector<std::string>& words) {
   const auto found = std::find(words.begin(), words.end(), text::lower_case(word));
   if (found != words.end()) return static_cast<std::size_t>(found - words.begin());
-  throw Error(fmt::format("unknown {} {}{}", key, text::quoted(word), text::suggestion(word, words)));
+  throw Error(
+      fmt::format("unknown {} {}{}", key, text::quoted(word), text::suggestion(word, words)));
 }
 
 std::uint32_t count(const std::string& key, const std::string& value, std::uint32_t least,
                     std::uint32_t most) {
   const auto number = number_in(value);
   if (number && *number >= least && *number <= most) return *number;
-  throw Error(fmt::format("{} is a number from {} to {}, not {}", key, least, most,
-                          text::quoted(value)));
+  throw Error(
+      fmt::format("{} is a number from {} to {}, not {}", key, least, most, text::quoted(value)));
 }
 
 void apply(Address& address, std::string_view setting) {

@@ -89,7 +89,8 @@ std::shared_ptr<Hatch> Border::take_first_half(const std::string& key) {
   return found->hatch;
 }
 
-std::shared_ptr<Rendezvous> Border::meet(const std::shared_ptr<NodeCore>& node, const EndInfo& end) try {
+std::shared_ptr<Rendezvous> Border::meet(const std::shared_ptr<NodeCore>& node,
+                                         const EndInfo& end) try {
   const Role role = role_of(end.shape);
   const Address address = read_address(end, role);
   const bool two_way = role != Role::sender && role != Role::receiver;

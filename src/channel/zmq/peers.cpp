@@ -103,8 +103,12 @@ std::size_t Peers::count() const noexcept {
   return kind_ == Kind::pair ? std::min<std::size_t>(greeted_, 1) : greeted_;
 }
 
-bool Peers::all_sent() const noexcept { return std::ranges::none_of(connections_, os::unsent_bytes); }
+bool Peers::all_sent() const noexcept {
+  return std::ranges::none_of(connections_, os::unsent_bytes);
+}
 
-bool Peers::all_read() const noexcept { return std::ranges::none_of(connections_, os::unread_bytes); }
+bool Peers::all_read() const noexcept {
+  return std::ranges::none_of(connections_, os::unread_bytes);
+}
 
 }  // namespace tailrace::detail::zmq

@@ -86,8 +86,8 @@ void Pump::sleep() {
 }
 
 std::shared_ptr<Seat> Pump::new_seat(bool carries) {
-  auto seat = std::make_shared<Seat>(carries ? hatch_ : nullptr,
-                                     fmt::format("ZeroMQ#{}", ++seats_made_));
+  auto seat =
+      std::make_shared<Seat>(carries ? hatch_ : nullptr, fmt::format("ZeroMQ#{}", ++seats_made_));
   seat->link_sender(*wishes_.sender, address_.drops ? Overflow::drop_newest : Overflow::block);
   if (role_ == Role::client) seat->link_receiver(*wishes_.receiver);
   return seat;

@@ -1,8 +1,9 @@
 #pragma once
 
 // The thread that owns a socket, and moves messages between it and a hatch. No other thread touches
-// the socket, so none can use up a wake-up of its edge-triggered descriptor, and neither a channel's
-// lock nor the engine waits on libzmq or on a copy. It calls into the ends with no lock held.
+// the socket, so none can use up a wake-up of its edge-triggered descriptor, and neither a
+// channel's lock nor the engine waits on libzmq or on a copy. It calls into the ends with no lock
+// held.
 
 #include <functional>
 

@@ -52,8 +52,8 @@ bool Pump::send_some() {
       settling_ = {};
     }
     // A ROUTER's first frame is only the peer's identity.
-    const bool hollow = role_ != Role::server && address_.kind == Kind::router &&
-                        pending_->message.size() == 1;
+    const bool hollow =
+        role_ != Role::server && address_.kind == Kind::router && pending_->message.size() == 1;
     const Socket::Sent sent = hollow ? Socket::Sent::no_such_peer : send(*pending_);
     // These two never lack room, but for a peer that is going.
     const bool routes = role_ == Role::server || address_.kind == Kind::router;

@@ -34,7 +34,9 @@ void set(void* socket, int name, Value value) {
 
 void* new_context() {
   // libzmq aborts if it runs out of descriptors as it starts its threads.
-  { const std::array<os::Bell, 12> spare; }
+  {
+    const std::array<os::Bell, 12> spare;
+  }
   void* const context = library().zmq_ctx_new();
   if (context == nullptr) fail("cannot start libzmq");
   return context;
