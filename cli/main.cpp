@@ -244,7 +244,8 @@ std::string explain(const CLI::App& app, const CLI::ParseError& error) {
 }
 
 int dispatch(int argc, char** argv) {
-  if (argc > 2 && argv[1] == cli::stand_in_command && argv[2][0] != '-') {
+  if (argc > 2 && argv[1] == cli::stand_in_command && argv[2][0] != '-' &&
+      std::string_view(argv[argc - 1]) != "--help") {
     return cli::stand_in(argv[2], {argv + 3, argv + argc});
   }
   if (argc == 4 && std::string_view(argv[1]) == runner::device_subcommand) {

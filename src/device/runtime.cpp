@@ -133,7 +133,8 @@ int device_main(const DeviceType& type, int argc, char** argv) {
     if (fairmq::is_asked_for(words)) return fairmq::stand_in(type, program, words);
     fmt::print(stderr,
                "{0} is a Tailrace device. Name it in a topology, as command = [\"{0}\"], and start "
-               "that with `tailrace run`.\n",
+               "that with `tailrace run`.\nTo stand in for a FairMQ device, give it --id, and "
+               "--mq-config or --channel-config.\n",
                program);
     return 2;
   } catch (const std::exception& error) {

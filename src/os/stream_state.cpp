@@ -3,6 +3,7 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <cerrno>
@@ -22,6 +23,11 @@ std::size_t queue_length(int socket, unsigned long which) noexcept {
 std::size_t unsent_bytes(int socket) noexcept { return queue_length(socket, SIOCOUTQ); }
 
 std::size_t unread_bytes(int socket) noexcept { return queue_length(socket, SIOCINQ); }
+
+bool is_socket(const std::string& path) noexcept {
+  struct stat status{};
+  return ::stat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode);
+}
 
 bool has_listener(const std::string& path) {
   sockaddr_un address{};

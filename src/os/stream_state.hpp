@@ -12,6 +12,7 @@ std::size_t unsent_bytes(int socket) noexcept;
 /// What has arrived, and has not been read. Likewise.
 std::size_t unread_bytes(int socket) noexcept;
 
+bool is_socket(const std::string& path) noexcept;
 /// Whether a living process listens at that Unix socket's path. It sees a call that hangs up.
 bool has_listener(const std::string& path);
 

@@ -70,22 +70,20 @@ class ZmqSource final : public ZmqDevice {
     announce({address_.source});
   }
 
-  void on_connect() override {
-    open();
-    // The message that was being sent at a crash may have gone uncounted.
-    if (restarted()) taken_ = detail::counters_of(*this).messages_out.get();
-    next_frame_ = restarted() ? taken_ + 1 : 0;
-  }
+  void on_connect() override { open(); }
 
   void on_run_start(std::uint64_t run) override {
     numbered_ = run != 0;
-    if (std::exchange(has_run_, true)) taken_ = next_frame_ = 0;
+    // No id is used twice in a run, or a builder would take a new message for a repeat.
+    const detail::Counters& counters = detail::counters_of(*this);
+    const std::uint64_t last = std::max(resume_frame(), counters.highest_frame.get());
+    next_frame_ = restarted() && (last != 0 || counters.messages_out.get() != 0) ? last + 1 : 0;
     // What was published before the run is no part of it.
     if (numbered_ && subscribes()) open();
   }
 
   bool produce() override {
-    if (taken_ >= limit_) return false;
+    if (next_frame_ >= limit_) return false;
     if (!forward(Deadline::immediate())) wait_readable(descriptor_);
     return true;
   }
@@ -94,13 +92,13 @@ class ZmqSource final : public ZmqDevice {
     if (!in_) return;
     if (!numbered_ || subscribes()) {
       border().end_streams();
-      while (taken_ < limit_ && forward(Deadline::never())) {
+      while (next_frame_ < limit_ && forward(Deadline::never())) {
       }
       return;
     }
     // The socket stays for the next run, and a peer that never pauses must not hold this one open.
     constexpr int most_queued = 1024;
-    for (int count = 0; count < most_queued && taken_ < limit_; ++count) {
+    for (int count = 0; count < most_queued && next_frame_ < limit_; ++count) {
       if (!forward(Deadline::immediate())) break;
     }
   }
@@ -111,7 +109,7 @@ class ZmqSource final : public ZmqDevice {
 
   /// What came after the last numbered run belongs to none.
   void on_stop() override {
-    if (!in_ || taken_ >= limit_) return;
+    if (!in_ || (!numbered_ && next_frame_ >= limit_)) return;
     border().end_streams();
     std::uint64_t left = 0;
     for (Status status = Status::ok; status != Status::end_of_stream && status != Status::closed;) {
@@ -145,7 +143,6 @@ class ZmqSource final : public ZmqDevice {
     if (!message) return false;
     for (Part& part : *message) part.header.frame = next_frame_;
     ++next_frame_;
-    ++taken_;
     send(std::move(*message));
     return true;
   }
@@ -155,10 +152,8 @@ class ZmqSource final : public ZmqDevice {
 
   std::optional<Receiver> in_;
   int descriptor_ = -1;
-  std::uint64_t taken_ = 0;
   std::uint64_t next_frame_ = 0;
   bool numbered_ = false;
-  bool has_run_ = false;
 };
 
 class ZmqSink final : public ZmqDevice {
@@ -175,9 +170,18 @@ class ZmqSink final : public ZmqDevice {
     out_ = open_output(std::move(sender));
   }
 
+  void on_run_start(std::uint64_t run) override { numbered_ = run != 0; }
+
   void on_message(Message message) override {
     if (peers_ != 0) wait_for_peers();
     out_->send(topic_ ? with_topic(std::move(message)) : std::move(message));
+  }
+
+  /// A numbered run has stopped only once its messages have left.
+  void on_run_drain() override {
+    while (numbered_ && !address_.drops && !end_->has_delivered(false) &&
+           wait_until(std::chrono::milliseconds(5))) {
+    }
   }
 
   /// Nothing of ours outlives the process to hold what a slow subscriber has yet to read.
@@ -220,6 +224,7 @@ class ZmqSink final : public ZmqDevice {
 
   std::shared_ptr<detail::SendEnd> end_;
   std::optional<Output> out_;
+  bool numbered_ = false;
 };
 
 }  // namespace

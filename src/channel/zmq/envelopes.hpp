@@ -42,7 +42,7 @@ class Envelopes {
 
   /// Whether a sender that acts as a REQ socket has had every reply.
   bool all_answered() const noexcept { return role_ != Role::sender || unanswered_.empty(); }
-  /// No peer is left, so no answer will come.
+  /// Their answers may never come.
   void forget_requests() noexcept { unanswered_.clear(); }
 
  private:

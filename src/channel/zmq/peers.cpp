@@ -38,33 +38,46 @@ std::vector<std::string> Peers::hear() {
   while (const auto event = socket_.next_event()) {
     switch (event->what) {
       case ZMQ_EVENT_CONNECTED:
-      case ZMQ_EVENT_ACCEPTED: connections_.insert(event->value); break;
+      case ZMQ_EVENT_ACCEPTED:
+        connections_.insert(event->value);
+        in_doubt_.insert(event->value);
+        break;
       case ZMQ_EVENT_HANDSHAKE_SUCCEEDED:
-        ++greeted_;
+        greeted_ = std::min(greeted_ + 1, connections_.size());
         complained_ = false;
         break;
       case ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL: broke_off_ = true; break;
       case ZMQ_EVENT_DISCONNECTED: lose(*event, complaints); break;
-      case ZMQ_EVENT_CONNECT_RETRIED: not_called_.erase(event->endpoint); break;
+      case ZMQ_EVENT_CONNECT_RETRIED:
+        // A name may have come to mean another address, and then any of them could be meant.
+        std::erase_if(not_called_,
+                      [called = socket_.called_as(event->endpoint)](const auto& entry) {
+                        return called.empty() || entry.first == called;
+                      });
+        break;
       default: break;
     }
+    if (greeted_ == connections_.size()) in_doubt_.clear();
   }
   return complaints;
 }
 
 void Peers::lose(const Socket::Event& event, std::vector<std::string>& complaints) {
-  connections_.erase(event.value);
-  // A handshake's event names no connection. While one is under way, it is taken to be what went.
-  const bool was_greeted = greeted_ > connections_.size();
+  const bool may_be_greeted = greeted_ > connections_.size() - in_doubt_.size();
+  if (connections_.erase(event.value) == 0) return;
+  // One that is in doubt is taken to have failed. To count a peer too few would leave it unserved.
+  const bool was_greeted = in_doubt_.erase(event.value) == 0;
   const bool broke_off = std::exchange(broke_off_, false);
+  lost_one_ = lost_one_ || was_greeted || may_be_greeted;
   if (was_greeted) {
     lapsed_ = --greeted_ == 0 || lapsed_;
-  } else if (!broke_off && !std::exchange(complained_, true)) {
+  } else if (!broke_off && !may_be_greeted && !std::exchange(complained_, true)) {
     complaints.push_back(fmt::format("a peer on {} is no ZeroMQ {} socket, or wants a password",
                                      text::printable(event.endpoint), partners_of(kind_)));
   }
-  if (!socket_.calls(event.endpoint)) return;
-  not_called_[event.endpoint] = {.was_greeted = was_greeted};
+  const std::string called = socket_.called_as(event.endpoint);
+  if (called.empty()) return;
+  not_called_[called] = {.was_greeted = was_greeted};
   next_call_ = Clock::now() + call_interval;
 }
 
@@ -107,8 +120,10 @@ bool Peers::all_sent() const noexcept {
   return std::ranges::none_of(connections_, os::unsent_bytes);
 }
 
-bool Peers::all_read() const noexcept {
-  return std::ranges::none_of(connections_, os::unread_bytes);
+std::size_t Peers::unread_bytes() const noexcept {
+  std::size_t bytes = 0;
+  for (const int connection : connections_) bytes += os::unread_bytes(connection);
+  return bytes;
 }
 
 }  // namespace tailrace::detail::zmq

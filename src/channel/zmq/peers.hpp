@@ -29,10 +29,13 @@ class Peers {
   std::size_t count() const noexcept;
   /// Whether the last of them has gone since the last call, though another may have come.
   bool take_lapse() noexcept { return std::exchange(lapsed_, false); }
+  /// Whether any of them may have.
+  bool take_loss() noexcept { return std::exchange(lost_one_, false); }
 
   /// Whether the kernel holds nothing for them, or from them.
   bool all_sent() const noexcept;
-  bool all_read() const noexcept;
+  bool all_read() const noexcept { return unread_bytes() == 0; }
+  std::size_t unread_bytes() const noexcept;
 
  private:
   void lose(const Socket::Event& event, std::vector<std::string>& complaints);
@@ -40,9 +43,12 @@ class Peers {
   const Socket& socket_;
   const Kind kind_;
   std::set<int> connections_;
+  /// A handshake's event names no connection. These have come since all were last accounted for.
+  std::set<int> in_doubt_;
   std::size_t greeted_ = 0;
   std::size_t subscriptions_ = 0;
   bool lapsed_ = false;
+  bool lost_one_ = false;
   bool broke_off_ = false;   ///< The next connection to go did so in mid-handshake, by itself.
   bool complained_ = false;  ///< Of a mismatch, since the last handshake.
 

@@ -58,7 +58,8 @@ bool Pump::turn() {
 
   // First, since a server that has gone may have left replies.
   bool busy = receive_some();
-  if (lapsed) envelopes_.forget_requests();
+  // A sender cannot tell whose replies it still waits for, and can do without them.
+  if (lapsed || (role_ == Role::sender && peers_.take_loss())) envelopes_.forget_requests();
   seat_peers(lapsed, undelivered);
   busy = send_some() || busy;
   settle();
@@ -66,6 +67,7 @@ bool Pump::turn() {
     const bool nobody = peers_.count() == 0;
     if (nobody || hatch_->all_delivered() || Deadline(wishes_.give_up_at).passed()) return false;
   }
+  set_last_call();
   if (busy) return true;
 
   if (frames_.empty()) {

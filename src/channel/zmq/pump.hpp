@@ -44,6 +44,14 @@ class Pump {
     bool was_quiet = false;
   };
 
+  /// What was under way when the stream was told to end.
+  struct Backlog {
+    Clock::time_point since;
+    Clock::time_point give_up_at;
+    std::size_t taken_before;
+    std::size_t bytes;  ///< In this host's kernel.
+  };
+
   bool turn();
   void sleep();
   void seat_peers(bool lapsed, std::uint64_t undelivered);
@@ -64,6 +72,7 @@ class Pump {
   void refuse(std::size_t bytes);
   bool find_room(std::size_t size, Buffer& room);
   Message copy_body(Buffer room);
+  void set_last_call();
   void end_stream();
 
   const std::shared_ptr<NodeCore> node_;
@@ -89,8 +98,9 @@ class Pump {
   std::optional<Ledger::Waiting> waiting_for_memory_;
   Clock::time_point retry_at_ = Clock::time_point::max();
   Vigil ending_;
-  std::optional<Clock::time_point> last_call_;  ///< After it, only `last_messages_` are taken.
-  std::size_t last_messages_ = 0;
+  std::size_t bytes_taken_ = 0;  ///< As they were on the wire.
+  std::optional<Backlog> backlog_;
+  std::optional<std::size_t> last_messages_;  ///< How many more are taken, after the last call.
   bool ended_ = false;
 };
 

@@ -29,9 +29,11 @@ bool Pump::receive_some() {
   }
   for (int count = 0; count < most_at_once; ++count) {
     if (frames_.empty()) {
-      const bool closing = last_call_ && Clock::now() >= *last_call_;
-      if ((closing && last_messages_ == 0) || !socket_.receive(frames_)) return false;
-      last_messages_ -= closing ? 1 : 0;
+      if (last_messages_ == 0 || !socket_.receive(frames_)) return false;
+      if (last_messages_) --*last_messages_;
+      for (const Frame& frame : frames_) {
+        bytes_taken_ += frame.size() + (frame.size() < 256 ? 2 : 9);
+      }
       ending_ = {};
       if (address_.kind == Kind::pub) peers_.note_subscription(frames_[0].text());
       found_ = envelopes_.unwrap(frames_);
@@ -142,18 +144,36 @@ Message Pump::copy_body(Buffer room) {
   return body;
 }
 
-/// What has reached this host is still taken. A peer that never pauses gets a little time, and then
-/// as many messages as libzmq may hold.
-void Pump::end_stream() {
-  if (!wishes_.ending || ended_ || role_ != Role::receiver) return;
-  if (!last_call_) {
-    last_call_ = Clock::now() + std::chrono::milliseconds(500);
-    last_messages_ = socket_.queue() * std::max<std::size_t>(peers_.count(), 1);
+/// What the peers had sent is still taken, from the kernel's buffers too. One that never pauses is
+/// cut off, after as many further messages as libzmq may hold.
+void Pump::set_last_call() {
+  constexpr auto shortest = std::chrono::milliseconds(500);
+  constexpr auto longest = std::chrono::seconds(5);
+  constexpr std::size_t most_buffered = std::size_t{16} << 20U;  // By two kernels, for one peer.
+  if (!wishes_.ending || last_messages_ || role_ != Role::receiver) return;
+  const Clock::time_point now = Clock::now();
+  if (!backlog_) backlog_ = {now, now + longest, bytes_taken_, peers_.unread_bytes()};
+  const std::size_t taken = bytes_taken_ - backlog_->taken_before;
+  // What had reached this host is waited for, however slow the receiver is.
+  if (taken < backlog_->bytes && !frames_.empty()) backlog_->give_up_at = now + longest;
+  if (now < backlog_->since + shortest) return;
+  const std::size_t peers = std::max<std::size_t>(peers_.count(), 1);
+  const bool caught_up =
+      frames_.empty() && (socket_.events() & ZMQ_POLLIN) == 0 && peers_.all_read();
+  if (caught_up || taken > backlog_->bytes + most_buffered * peers || now >= backlog_->give_up_at) {
+    last_messages_ = socket_.queue() * peers;
   }
-  if (!frames_.empty()) return;
-  const auto quiet = [&] { return peers_.all_read() || Clock::now() >= *last_call_; };
+}
+
+void Pump::end_stream() {
+  if (!backlog_ || ended_ || !frames_.empty()) return;
+  const auto quiet = [&] { return last_messages_ || peers_.all_read(); };
   if (last_messages_ != 0 && (!ending_.passed(quiet) || (socket_.events() & ZMQ_POLLIN) != 0)) {
     return;
+  }
+  if (address_.kind != Kind::sub && (last_messages_ == 0 || !peers_.all_read())) {
+    complain(Status::refused,
+             fmt::format("a peer on {} was still sending, and is cut off", address_.label()));
   }
   ending_ = {};
   ended_ = true;

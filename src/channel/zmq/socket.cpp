@@ -100,6 +100,8 @@ void Socket::set_up(const Address& address, Role role, std::size_t frame_limit) 
   const bool drops = type == ZMQ_XPUB || type == ZMQ_ROUTER;
   const std::uint32_t outward = address.queue != 0 ? address.queue : short_queue;
   set(socket, ZMQ_SNDHWM, drops || type == ZMQ_SUB ? 0 : static_cast<int>(outward));
+  // A receiver's empty replies pass no window, so a peer that does not read them loses them.
+  if (drops && role == Role::receiver) set(socket, ZMQ_SNDHWM, 10 * static_cast<int>(usual_queue));
   set(socket, ZMQ_MAXMSGSIZE, static_cast<std::int64_t>(frame_limit));
   // With this, nothing is queued for a peer that is away. But what it sent last may be lost too.
   const bool one_way = role == Role::sender;
@@ -123,8 +125,7 @@ void Socket::bind(const std::string& endpoint) const {
   const std::string place = endpoint.substr(scheme_length);
   if (endpoint.starts_with("ipc") && !place.starts_with('@')) {
     // libzmq would remove whatever is there.
-    const os::PathKind kind = os::kind_of(place);
-    if (kind != os::PathKind::absent && kind != os::PathKind::other) {
+    if (os::kind_of(place) != os::PathKind::absent && !os::is_socket(place)) {
       throw Error(action + ": the path is there already, and is no socket");
     }
     if (os::has_listener(place)) throw os::SystemError(action, EADDRINUSE);
@@ -141,15 +142,20 @@ void Socket::bind(const std::string& endpoint) const {
 
 void Socket::connect(const std::string& endpoint) {
   // libzmq would look for an unknown host for ever, and say nothing.
-  if (endpoint.starts_with("tcp")) os::resolve_place(endpoint.substr(scheme_length));
+  if (endpoint.starts_with("tcp")) {
+    for (const RailPlace& place : os::resolve_place(endpoint.substr(scheme_length))) {
+      called_.emplace("tcp://" + place.text, endpoint);
+    }
+  }
   if (library().zmq_connect(socket_.get(), endpoint.c_str()) != 0) {
     fail("cannot connect to " + text::printable(endpoint));
   }
-  called_.push_back(endpoint);
+  called_[endpoint] = endpoint;
 }
 
-bool Socket::calls(const std::string& endpoint) const {
-  return std::ranges::find(called_, endpoint) != called_.end();
+std::string Socket::called_as(const std::string& endpoint) const {
+  const auto found = called_.find(endpoint);
+  return found == called_.end() ? "" : found->second;
 }
 
 void Socket::reconnect(const std::string& endpoint) const {

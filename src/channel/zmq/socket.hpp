@@ -3,6 +3,7 @@
 // One libzmq socket with a context of its own, so that destroying it frees its ports and every
 // payload that it was given. One thread at a time. Nothing but the destructor blocks.
 
+#include <map>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -67,8 +68,8 @@ class Socket {
 
   /// Calls again where libzmq has stopped doing so. What is queued for or from that peer is lost.
   void reconnect(const std::string& endpoint) const;
-  /// Whether an event's endpoint is one that this socket calls.
-  bool calls(const std::string& endpoint) const;
+  /// An event's endpoint as it was given to connect to, or "". libzmq may have resolved its name.
+  std::string called_as(const std::string& endpoint) const;
 
  private:
   using Handle = std::unique_ptr<void, void (*)(void*)>;
@@ -85,7 +86,7 @@ class Socket {
   Handle monitor_;
   Handle socket_;
   std::size_t queue_ = 0;
-  std::vector<std::string> called_;
+  std::map<std::string, std::string> called_;
 };
 
 }  // namespace tailrace::detail::zmq

@@ -41,8 +41,6 @@ Arguments::Arguments(std::span<const std::string> words) {
       values = &given_[word.substr(1)];
     } else if (values != nullptr) {
       values->push_back(word);
-    } else {
-      throw InputError("expected an option such as --id, not " + text::quoted(word));
     }
   }
   id = single("id");

@@ -14,7 +14,7 @@ namespace tailrace::detail::fairmq {
 /// A FairMQ device's command line. Whatever is wrong with it throws InputError.
 class Arguments {
  public:
-  /// `words` come after the program's name.
+  /// `words` come after the program's name. Any before the first option are the program's own.
   explicit Arguments(std::span<const std::string> words);
 
   /// What the device may ask for: each `--some-key`, as "some-key" and as "some_key".

@@ -132,6 +132,7 @@ class Wirer {
       }
     }
     zmq::Address address{.endpoints = socket.endpoints, .kind = kind_of(channel, socket)};
+    address.drops = address.kind == Kind::pub;  // As in FairMQ, a monitor cannot stall the chain.
     if (!sends) {
       address.source =
           static_cast<std::uint32_t>(std::ranges::count(wiring_.inputs, port, &PortPlan::port));

@@ -64,8 +64,10 @@ class Importer {
 
   std::vector<std::string> warnings() const {
     std::vector<std::string> lines;
-    for (const Chart::Note& note : chart_.notes)
+    lines.reserve(chart_.notes.size());
+    for (const Chart::Note& note : chart_.notes) {
       lines.push_back(note.place + ": warning: " + note.text);
+    }
     return lines;
   }
 
