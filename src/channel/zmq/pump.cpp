@@ -37,6 +37,10 @@ void Pump::run() noexcept {
   try {
     while (turn()) {
     }
+    // The second wait begins after a whole round, in which libzmq has written what it still held.
+    for (int round = 0; round < 2 && role_ != Role::receiver && peers_.count() != 0; ++round) {
+      socket_.wait_for_worker();
+    }
   } catch (const std::exception& error) {
     complain(Status::refused,
              fmt::format("the socket on {} has failed: {}", address_.label(), error.what()));

@@ -72,6 +72,7 @@ class Pump {
   void refuse(std::size_t bytes);
   bool find_room(std::size_t size, Buffer& room);
   Message copy_body(Buffer room);
+  bool has_caught_up() const;
   void set_last_call();
   void end_stream();
 

@@ -144,6 +144,13 @@ Message Pump::copy_body(Buffer room) {
   return body;
 }
 
+bool Pump::has_caught_up() const {
+  const auto idle = [&] { return peers_.all_read() && (socket_.events() & ZMQ_POLLIN) == 0; };
+  if (!frames_.empty() || !idle()) return false;
+  socket_.wait_for_worker();
+  return idle();
+}
+
 /// What the peers had sent is still taken, from the kernel's buffers too. One that never pauses is
 /// cut off, after as many further messages as libzmq may hold.
 void Pump::set_last_call() {
@@ -158,9 +165,8 @@ void Pump::set_last_call() {
   if (taken < backlog_->bytes && !frames_.empty()) backlog_->give_up_at = now + longest;
   if (now < backlog_->since + shortest) return;
   const std::size_t peers = std::max<std::size_t>(peers_.count(), 1);
-  const bool caught_up =
-      frames_.empty() && (socket_.events() & ZMQ_POLLIN) == 0 && peers_.all_read();
-  if (caught_up || taken > backlog_->bytes + most_buffered * peers || now >= backlog_->give_up_at) {
+  if (taken > backlog_->bytes + most_buffered * peers || now >= backlog_->give_up_at ||
+      has_caught_up()) {
     last_messages_ = socket_.queue() * peers;
   }
 }
@@ -168,10 +174,14 @@ void Pump::set_last_call() {
 void Pump::end_stream() {
   if (!backlog_ || ended_ || !frames_.empty()) return;
   const auto quiet = [&] { return last_messages_ || peers_.all_read(); };
-  if (last_messages_ != 0 && (!ending_.passed(quiet) || (socket_.events() & ZMQ_POLLIN) != 0)) {
+  if (last_messages_ != 0 && !ending_.passed(quiet)) return;
+  const bool cut_off = !has_caught_up();
+  if (cut_off && !last_messages_) {
+    ending_.next = Clock::now();
     return;
   }
-  if (address_.kind != Kind::sub && (last_messages_ == 0 || !peers_.all_read())) {
+  if (last_messages_ != 0 && (socket_.events() & ZMQ_POLLIN) != 0) return;
+  if (cut_off && address_.kind != Kind::sub) {
     complain(Status::refused,
              fmt::format("a peer on {} was still sending, and is cut off", address_.label()));
   }

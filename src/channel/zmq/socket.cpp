@@ -4,9 +4,12 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <new>
+#include <thread>
 
 #include "os/events.hpp"
 #include "os/file.hpp"
@@ -161,6 +164,26 @@ std::string Socket::called_as(const std::string& endpoint) const {
 void Socket::reconnect(const std::string& endpoint) const {
   library().zmq_disconnect(socket_.get(), endpoint.c_str());
   library().zmq_connect(socket_.get(), endpoint.c_str());
+}
+
+/// That thread takes its orders in turn, and reports a call that fails. Nothing can be at this
+/// path.
+void Socket::wait_for_worker() const try {
+  static std::atomic<std::uint64_t> waits{0};
+  const std::string name = fmt::format("inproc://worker{}", ++waits);
+  const Handle listener = open(ZMQ_PAIR);
+  const Handle caller = open(ZMQ_PUSH);
+  set(listener.get(), ZMQ_RCVTIMEO, 5000);
+  if (library().zmq_socket_monitor(caller.get(), name.c_str(), ZMQ_EVENT_CONNECT_RETRIED) != 0 ||
+      library().zmq_connect(listener.get(), name.c_str()) != 0 ||
+      library().zmq_connect(caller.get(), "ipc:///dev/null/none") != 0) {
+    fail("cannot reach libzmq's thread");
+  }
+  Frame report;
+  library().zmq_msg_recv(&report.message_, listener.get(), 0);
+} catch (const Error&) {
+  // There is no descriptor to ask with, and a pause is the next best thing.
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
 }
 
 int Socket::option(const Handle& socket, int name) {

@@ -66,6 +66,10 @@ class Socket {
   int event_descriptor() const { return option(monitor_, ZMQ_FD); }
   std::optional<Event> next_event() const;
 
+  /// Returns once libzmq's thread has done what it had been asked to, or has failed to for 5 s. It
+  /// holds up to 8 KiB each way that neither the kernel nor events() shows.
+  void wait_for_worker() const;
+
   /// Calls again where libzmq has stopped doing so. What is queued for or from that peer is lost.
   void reconnect(const std::string& endpoint) const;
   /// An event's endpoint as it was given to connect to, or "". libzmq may have resolved its name.
