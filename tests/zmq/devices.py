@@ -1,11 +1,12 @@
 """`zmq-source` and `zmq-sink`. Each function whose name has no leading underscore is a test."""
 
+import os
 import signal
 import time
 
 import peers
 from peers import MESSAGES, facing, live, place, receive, send
-from runs import by_name, channel, device, recorded, report, store, write
+from runs import SURE, by_name, channel, device, recorded, report, store, write
 
 
 class _Running(live.Running):
@@ -135,6 +136,52 @@ def what_no_peer_takes_is_reported_as_lost(lab):
     with _Running(lab, status=1) as run:
         run.until(lambda now: by_name(now)["in"]["messages_out"] == 3)
     assert report()["lost"] == 3
+
+
+def each_numbered_run_counts_from_zero_and_keeps_the_sockets(lab):
+    near, far = place(), place()
+    write(device("in", "zmq-source", f"bind = '{near}'; restart = 'on-failure'; messages = 5"),
+          device("out", "zmq-sink", f"connect = '{far}'"),
+          device("store", "file-sink", "path = 'run{run}.tlr'"),
+          f"[[channel]]\nfrom = 'in'\nto = ['store', 'out']\npattern = 'publish'\n{SURE}\n")
+    with facing("pull", far, "connect") as receiver, _Running(lab) as run:
+        def cross(sender, *texts):
+            send(sender, [[text] for text in texts])
+            assert receive(receiver, len(texts)) == [[text] for text in texts]
+
+        with facing("push", near, "bind") as sender:
+            run.ctl("start")
+            cross(sender, b"a", b"b", b"c")
+            run.ctl("stop")
+            sender.send(b"between")
+            run.ctl("start")
+            assert receiver.recv() == b"between"
+            cross(sender, b"d")
+        run.stored(5)
+        os.kill(run.device("in")["pid"], signal.SIGKILL)
+        run.until(lambda now: [by_name(now)["in"][key] for key in ("restarts", "state")]
+                  == [1, "running"])
+        with facing("push", near, "bind") as sender:
+            cross(sender, b"e", b"f")
+        run.ctl("stop")
+        # The source may have died before it heard that its last messages were safe.
+        run.expected = None
+    assert _frames("run1.tlr") == {0: [b"a"], 1: [b"b"], 2: [b"c"]}
+    assert _frames("run2.tlr") == {0: [b"between"], 1: [b"d"], 2: [b"e"], 3: [b"f"]}
+
+
+def a_subscriber_hears_nothing_between_runs(lab):
+    write(device("in", "zmq-source", f"socket = 'sub'; connect = '{(near := place())}'"),
+          device("store", "file-sink", "path = 'run{run}.tlr'"), channel("in", "store"))
+    with facing("pub", near, "connect") as publisher, _Running(lab) as run:
+        for number in (1, 2):
+            publisher.send(b"between")
+            before = run.device("store")["messages_in"]
+            run.ctl("start")
+            peers.publish_until(publisher, lambda: run.device("store")["messages_in"] > before)
+            run.ctl("stop")
+            frames = _frames(f"run{number}.tlr")
+            assert frames and frames == {frame: [b"probe"] for frame in range(len(frames))}
 
 
 def bad_keys_are_explained(lab):
