@@ -18,6 +18,7 @@ struct EndObject {
   Handle* handle;     ///< Owned. Null until it is adopted, and once it is surrendered.
   std::size_t users;  ///< Threads that are using it without the GIL.
   bool bulky;         ///< The last message received was large.
+  unsigned rests;     ///< Receives to come that will not look for a quick reply.
 
   static inline PyTypeObject* type = nullptr;
 
@@ -134,25 +135,55 @@ PyObject* send(PyObject* self, PyObject* const* arguments, Py_ssize_t count, PyO
   });
 }
 
+/// Getting the GIL back from a busy thread takes milliseconds, so it is kept for a message that is
+/// there already, and for a microsecond while a reply is likely. Returns false if there is none.
+bool take_with_gil(EndObject<Receiver>& object, detail::ReceiveEnd& end, Deadline deadline,
+                   Result<Message>& got) {
+  constexpr std::chrono::nanoseconds glance = std::chrono::microseconds(1);
+  constexpr unsigned looks_a_round = 8;
+  constexpr unsigned rests_after_a_miss = 8;
+  const auto look = [&] {
+    end.receive(got, Deadline::immediate());
+    if (got.status() != Status::would_block) return true;
+    static_cast<Result<>&>(got) = Status::ok;
+    return false;
+  };
+  if (object.bulky) return false;  // It may take long to decompress.
+  if (look()) return true;
+  if (!detail::sent_since_waiting || deadline.is_immediate() || end.spinner().limit() < glance) {
+    return false;
+  }
+  if (object.rests > 0) {
+    --object.rests;
+    return false;
+  }
+  const Clock::time_point until = Clock::now() + glance;
+  do {
+    for (unsigned looks = 0; looks < looks_a_round; ++looks) {
+      if (!look()) continue;
+      detail::sent_since_waiting = false;
+      return true;
+    }
+  } while (Clock::now() < until);
+  object.rests = rests_after_a_miss;
+  return false;
+}
+
 /// Null, with no exception set, at the end of the stream if that is `expected`.
 PyObject* receive_message(PyObject* self, Deadline deadline, bool expected) {
   const Use<Receiver> receiver(self);
+  auto& object = *reinterpret_cast<EndObject<Receiver>*>(self);
   // Made first, so that nothing can fail between taking a message and returning it.
   py::object made = new_message();
   Message& message = held(made).message;
-  bool& bulky = reinterpret_cast<EndObject<Receiver>*>(self)->bulky;
-  const auto take = [&](Deadline until) -> Result<> {
-    Result<Message> got = receiver->receive(until);
-    if (got) message = std::move(*got);
-    return std::move(static_cast<Result<>&>(got));
-  };
-  // Getting the GIL back from a busy thread takes milliseconds, so it is kept for a message that
-  // is there already, unless that may take long to decompress.
-  Result<> outcome = bulky ? Status::would_block : take(Deadline::immediate());
-  if (outcome.status() == Status::would_block) outcome = wait(deadline, take);
-  if (expected && outcome.status() == Status::end_of_stream) return nullptr;
-  check(outcome);
-  bulky = message.payload_bytes() >= long_copy;
+  Result<Message> got;
+  if (!take_with_gil(object, receiver.end(), deadline, got)) {
+    got = wait(deadline, [&](Deadline soon) { return receiver->receive(soon); });
+  }
+  if (expected && got.status() == Status::end_of_stream) return nullptr;
+  check(got);
+  message = std::move(*got);
+  object.bulky = message.payload_bytes() >= long_copy;
   return made.release().ptr();
 }
 
