@@ -66,9 +66,11 @@ Handle surrender(py::handle given) {
 
 template <class Handle>
 void destroy_end(PyObject* self) {
-  if (Handle* const handle = reinterpret_cast<EndObject<Handle>*>(self)->handle) {
+  Handle* const handle = reinterpret_cast<EndObject<Handle>*>(self)->handle;
+  if (handle != nullptr && !exiting) {
+    // Nothing says whether an exception has dropped it, and a failure must not look like the end.
     const auto& end = ChannelAccess::end(*handle);
-    if (program_failed && !end->inherited()) end->hang_up();
+    if (!end->inherited()) unlocked([&] { end->hang_up(); });
     DeleteUnlocked()(handle);
   }
   free_object(self);

@@ -16,7 +16,7 @@ void adopt(py::handle object, Receiver receiver);
 Sender surrender_sender(py::handle object);
 Receiver surrender_receiver(py::handle object);
 
-/// The program is ending with an exception, so what closes from now on hangs up.
-inline bool program_failed = false;
+/// The interpreter is exiting. Whatever is still open is left until the exit status is known.
+inline bool exiting = false;
 
 }  // namespace tailrace::python

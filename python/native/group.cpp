@@ -1,5 +1,5 @@
-// Groups. Arrays arrive as flat bytes, and counts in bytes. Collectives and sends run in the
-// background, since a blocking one that came back for a signal would have failed for every rank.
+// Groups. Arrays arrive as flat bytes, and counts in bytes. Collectives and transfers run in the
+// background, since a blocking one that came back for a signal would have failed for good.
 
 #include "group.hpp"
 
@@ -35,7 +35,8 @@ Pending begin_send(const HeldGroup& self, int to, int tag, py::handle data, bool
   Pending::Lent lent;
   const std::span<const std::byte> bytes = lent.emplace_back(data).span();
   return Pending(unlocked([&] { return group->async_send(to, tag, bytes, mode_of(synchronous)); }),
-                 std::move(lent));
+                 std::move(lent))
+      .allow_overtime();
 }
 
 /// The first `skipped` bytes of the payload stay behind.
@@ -47,8 +48,27 @@ Pending begin_lend(const HeldGroup& self, int to, int tag, py::handle message, s
   Message taken = std::move(departure.message);
   Buffer& payload = taken[0].payload;
   if (skipped != 0) payload.split(skipped);
-  return Pending(unlocked(
-      [&] { return group->async_send(to, tag, std::move(payload), mode_of(synchronous)); }));
+  return Pending(unlocked([&] {
+           return group->async_send(to, tag, std::move(payload), mode_of(synchronous));
+         }))
+      .allow_overtime();
+}
+
+Pending begin_receive(const HeldGroup& self, int from, int tag) {
+  return {unlocked([&, group = self.use()] { return group->async_receive(from, tag); }),
+          [](Result<Delivery>& got) {
+            return py::make_tuple(got->rank, got->tag, wrap(std::move(got->payload)));
+          }};
+}
+
+Pending begin_receive_into(const HeldGroup& self, int from, int tag, py::handle out) {
+  const std::shared_ptr<Group> group = self.use();
+  Pending::Lent lent;
+  const std::span<std::byte> bytes = lent.emplace_back(out, PyBUF_WRITABLE).span();
+  return Pending(
+             unlocked([&] { return group->async_receive(from, tag, bytes); }),
+             [](Result<Envelope>& got) { return describe(*got); }, std::move(lent))
+      .allow_overtime();
 }
 
 template <class T>
@@ -146,20 +166,8 @@ void bind_groups(py::module_& module) {
            })
       .def("begin_send", begin_send)
       .def("begin_lend", begin_lend)
-      .def("receive",
-           [](Self self, int from, int tag, py::handle timeout) {
-             auto got = wait_in(self, timeout, [&](Group& group, Deadline soon) {
-               return group.receive(from, tag, soon);
-             });
-             return py::make_tuple(got->rank, got->tag, wrap(std::move(got->payload)));
-           })
-      .def("receive_into",
-           [](Self self, int from, int tag, py::handle out, py::handle timeout) {
-             const Bytes bytes(out, PyBUF_WRITABLE);
-             return describe(*wait_in(self, timeout, [&](Group& group, Deadline soon) {
-               return group.receive(from, tag, bytes.span(), soon);
-             }));
-           })
+      .def("begin_receive", begin_receive)
+      .def("begin_receive_into", begin_receive_into)
       .def("probe",
            [](Self self, int from, int tag, py::handle timeout) {
              return describe(*wait_in(self, timeout, [&](Group& group, Deadline soon) {

@@ -2,6 +2,7 @@
 
 #include "bindings.hpp"
 #include "header.hpp"
+#include "message/access.hpp"
 
 namespace tailrace::python {
 namespace {
@@ -160,6 +161,10 @@ py::object take(py::handle part) {
   py::object taken = new_message();
   Part& from = part_of(part.ptr());
   held(taken).message = Message(from.header, std::move(from.payload));
+  // Its sender has no acknowledgement until both messages are done with.
+  if (Message& whole = message_of(part.ptr()).message; detail::MessageAccess::has_receipts(whole)) {
+    detail::MessageAccess::receipts(held(taken).message) = detail::MessageAccess::receipts(whole);
+  }
   from.header.type = 0;
   from.header.encoding = Encoding::none;
   from.header.flags &= ~flag::packed;

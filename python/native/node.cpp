@@ -1,5 +1,7 @@
 #include "node.hpp"
 
+#include <cstdlib>
+#include <mutex>
 #include <tailrace/async.hpp>
 #include <tailrace/frame_builder.hpp>
 #include <tailrace/request.hpp>
@@ -21,10 +23,10 @@ std::vector<std::weak_ptr<detail::NodeCore>>& open_nodes() {
   return *all;
 }
 
-void close_open_nodes() {
+void close_open_nodes(int status, void* /*unused*/) {
   for (const auto& weak : open_nodes()) {
     auto core = weak.lock();
-    if (core && !core->inherited()) core->close(!program_failed);
+    if (core && !core->inherited()) core->close(status == 0);
   }
 }
 
@@ -140,13 +142,13 @@ class SharedBuilder {
 }  // namespace
 
 void CloseNode::operator()(Node* node) const noexcept {
-  if (program_failed) abort_node(*node);
-  DeleteUnlocked()(node);
+  if (!exiting) DeleteUnlocked()(node);
 }
 
 void bind_nodes(py::module_& module) {
-  Py_AtExit(close_open_nodes);
-  module.def("note_failure", [] { program_failed = true; });
+  // Registered at the last moment, so that it runs before any library has been cleaned up.
+  Py_AtExit([] { ::on_exit(close_open_nodes, nullptr); });
+  module.def("note_exit", [] { exiting = true; });
 
   py::class_<Node, NodeHolder>(module, "Node")
       .def(py::init(&make_node))

@@ -13,19 +13,31 @@ py::object Pending::get(py::handle timeout) {
     Pending& pending;
     ~Ending() { pending.drop(); }
   } ending{*this};
+  if (wait_for(timeout)) return take_();
+  if (withdraw()) raise(Status::timeout);
+  if (overtime_ && !wait_until(std::chrono::seconds(10))) {
+    raise("TimeoutError",
+          "the transfer had begun, and was not over ten seconds after the timeout: the message "
+          "may or may not have been delivered");
+  }
+  if (!promise_->ready()) raise(Status::timeout);
+  return take_();
+}
+
+bool Pending::wait_for(py::handle timeout) { return wait_until(deadline_of(timeout)); }
+
+bool Pending::wait_until(Deadline deadline) {
   if (!promise_ || promise_->inherited()) raise(Status::closed);
-  const Deadline deadline = deadline_of(timeout);
   const auto come = [&](Deadline soon) -> Result<> {
     return promise_->wait(soon) ? Status::ok : Status::timeout;
   };
-  if (!promise_->ready() && !wait(deadline, come)) {
-    unlocked([&] { promise_->cancel(); });
-    // It may have been too late to cancel.
-    if (!promise_->ready() || promise_->outcome().status() == Status::cancelled) {
-      raise(Status::timeout);
-    }
-  }
-  return take_();
+  return promise_->ready() || static_cast<bool>(wait(deadline, come));
+}
+
+bool Pending::withdraw() {
+  if (!promise_ || promise_->inherited()) raise(Status::closed);
+  if (!promise_->ready()) unlocked([&] { promise_->cancel(); });
+  return promise_->ready() && promise_->outcome().status() == Status::cancelled;
 }
 
 int Pending::descriptor() {
@@ -49,6 +61,8 @@ void Pending::drop() noexcept {
 void bind_pending(py::module_& module) {
   py::class_<Pending>(module, "Pending")
       .def("get", &Pending::get)
+      .def("wait", &Pending::wait_for)
+      .def("withdraw", &Pending::withdraw)
       .def("fileno", &Pending::descriptor)
       .def("ready", &Pending::ready)
       .def("drop", &Pending::drop);

@@ -35,16 +35,28 @@ class Pending {
 
   /// The result. However it ends, the operation is over or given up, and has let go of its memory.
   py::object get(py::handle timeout);
+  /// Returns whether the result has come. If not, the operation goes on.
+  bool wait_for(py::handle timeout);
+  /// Returns whether it has been ended with no effect. If not, it goes on, or has its result.
+  bool withdraw();
+  /// For a transfer: once it is too late to withdraw, get() gives it a while to finish.
+  Pending&& allow_overtime() && {
+    overtime_ = true;
+    return std::move(*this);
+  }
   /// Readable once the result has come. It lasts as long as this does.
   int descriptor();
   bool ready() const noexcept { return !promise_ || promise_->ready(); }
   void drop() noexcept;
 
  private:
+  bool wait_until(Deadline deadline);
+
   Lent lent_;
   std::shared_ptr<detail::Promise> promise_;
   std::function<py::object()> take_;  ///< It owns the future.
   std::shared_ptr<os::Bell> bell_;
+  bool overtime_ = false;
 };
 
 }  // namespace tailrace::python

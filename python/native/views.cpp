@@ -37,6 +37,7 @@ constexpr int owns_data_flag = py::detail::npy_api::NPY_ARRAY_OWNDATA_;
 
 PyTypeObject* memory_type = nullptr;
 PyTypeObject* ndarray_type = nullptr;
+PyTypeObject* tracked_type = nullptr;
 PyTypeObject* record_type = nullptr;  // numpy.void
 
 py::handle as_object(PyTypeObject* type) { return reinterpret_cast<PyObject*>(type); }
@@ -80,15 +81,28 @@ Enrolment& enrolment_of(PyObject* array) {
   return *reinterpret_cast<Enrolment*>(reinterpret_cast<char*>(array) + ndarray_type->tp_basicsize);
 }
 
+/// The memory object that an array is a view of, or null.
+PyObject* memory_under(PyObject* array, PyObject* original) {
+  PyObject* under = array;
+  while (under != nullptr && PyObject_TypeCheck(under, ndarray_type) &&
+         (array_proxy(under)->flags & owns_data_flag) == 0) {
+    under = array_proxy(under)->base;
+  }
+  if (under != nullptr && Py_TYPE(under) == memory_type) return under;
+  // What as_strided() makes rests on an object of its own, but it names its original.
+  if (!PyObject_TypeCheck(original, tracked_type)) return nullptr;
+  MemoryObject* const memory = enrolment_of(original).memory;
+  if (memory == nullptr) return nullptr;
+  const std::uintptr_t offset = reinterpret_cast<std::uintptr_t>(array_proxy(array)->data) -
+                                reinterpret_cast<std::uintptr_t>(memory->state.bytes.data());
+  return offset < memory->state.bytes.size() ? &memory->head : nullptr;
+}
+
 /// NumPy calls this for each new array of the subclass, once that has its base.
-PyObject* enrol(PyObject* self, PyObject* /*original*/) {
+PyObject* enrol(PyObject* self, PyObject* original) {
   return guarded([&] {
-    PyObject* under = self;
-    while (under != nullptr && PyObject_TypeCheck(under, ndarray_type) &&
-           (array_proxy(under)->flags & owns_data_flag) == 0) {
-      under = array_proxy(under)->base;
-    }
-    if (under == nullptr || Py_TYPE(under) != memory_type) Py_RETURN_NONE;
+    PyObject* const under = memory_under(self, original);
+    if (under == nullptr) Py_RETURN_NONE;
     MemoryState& state = as_memory(under)->state;
     if (!state.root || !state.tracked.insert(self).second) Py_RETURN_NONE;
     enrolment_of(self).memory = as_memory(Py_NewRef(under));
@@ -214,10 +228,11 @@ void bind_views(py::module_& module) {
                {slot(Py_tp_dealloc, destroy_memory), slot(Py_bf_getbuffer, export_memory)});
   memory_type->tp_new = nullptr;
   static PyMethodDef methods[] = {{"__array_finalize__", enrol, METH_O, nullptr}, {}};
-  add_type(module, "tailrace._native.TrackedArray", ndarray_type->tp_basicsize + sizeof(Enrolment),
-           {slot(Py_tp_dealloc, destroy_tracked), slot(Py_bf_getbuffer, export_tracked),
-            slot(Py_mp_subscript, index_tracked), slot(Py_tp_methods, methods)},
-           ndarray_type);
+  tracked_type = add_type(
+      module, "tailrace._native.TrackedArray", ndarray_type->tp_basicsize + sizeof(Enrolment),
+      {slot(Py_tp_dealloc, destroy_tracked), slot(Py_bf_getbuffer, export_tracked),
+       slot(Py_mp_subscript, index_tracked), slot(Py_tp_methods, methods)},
+      ndarray_type);
 }
 
 }  // namespace tailrace::python

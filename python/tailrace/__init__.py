@@ -2,7 +2,7 @@
 
 import atexit as _atexit
 
-from . import _native, _waiting
+from . import _native
 from ._channel import (FrameBuilder, FrameStats, Pair, Receiver, ReceiverStats, Sender,
                        SenderStats)
 from ._device import Device, Input, Output, run
@@ -33,4 +33,4 @@ for _name in __all__:
     if callable(globals()[_name]):
         globals()[_name].__module__ = __name__
 
-_atexit.register(_waiting.note_uncaught_exception)
+_atexit.register(_native.note_exit)

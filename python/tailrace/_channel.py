@@ -49,7 +49,7 @@ class FrameStats:
 
 
 class Sender(_native.Sender, Closing, Turns):
-    """The sending end of a channel, which a Node opens."""
+    """The sending end of a channel, which a Node opens. If it is dropped unclosed, it hangs up."""
 
     def __init__(self, node: "Node") -> None:
         self._node = node
@@ -61,7 +61,8 @@ class Sender(_native.Sender, Closing, Turns):
     async def async_send(self, data: Sendable, /, **header: HeaderValue) -> None:
         """As send(). If it is cancelled, nothing has been sent."""
         message = await self._node._async_message(data, header)
-        await self._when_ready(lambda: self.send(message, timeout=0), self.fileno)
+        # The descriptor follows only the last message turned away, which may be another task's.
+        await self._when_ready(lambda: self.send(message, timeout=0), self.fileno, 0.02)
 
     def wants(self, **header: HeaderValue) -> bool:
         """Whether a part with this header would pass some receiver's filter."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._errors import TimeoutError
+from ._mailbox import ANY, Mailbox
 from ._message import Message, Sendable
 from ._node import Node
 from ._types import extents_of, prefix_size
@@ -23,7 +23,6 @@ _OPS = numbered("sum", "product", "min", "max", "bit_and", "bit_or", "bit_xor", 
                 "logical_or")
 # In the order of `by_scalar` in native/group.cpp.
 _SCALARS = [np.dtype(code) for code in "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 ?".split()]
-_ANY = -1
 
 
 class Envelope(NamedTuple):
@@ -66,7 +65,7 @@ def _in_bytes(counts: Counts, array: Array | None) -> Array | bytes:
 def _wanted(what: str, number: int | None) -> int:
     if number is not None and number < 0:
         raise ValueError(f"a {what} is 0 or more, or None for any")
-    return _ANY if number is None else number
+    return ANY if number is None else number
 
 
 class Group(Closing):
@@ -79,6 +78,7 @@ class Group(Closing):
     def __init__(self, node: Node, native: _native.Group) -> None:
         self._node = node
         self._native = native
+        self._mailbox = Mailbox(native)
         self._rank, self._size = native.place()
 
     @staticmethod
@@ -125,6 +125,7 @@ class Group(Closing):
 
     def close(self) -> None:
         """A rank leaves when the last of its groups has been closed, or has gone."""
+        self._mailbox.clear()
         self._native.close()
 
     def _begin_send(self, data: Sendable, to: int, tag: int, synchronous: bool) -> _native.Pending:
@@ -149,29 +150,26 @@ class Group(Closing):
     def receive(self, rank: int | None = None, tag: int | None = None, *,
                 timeout: float | None = None) -> Delivery:
         """The next message from that rank with that tag, in the pool. None matches any."""
-        return Delivery(*self._native.receive(_wanted("rank", rank), _wanted("tag", tag), timeout))
+        return Delivery(*self._mailbox.receive(_wanted("rank", rank), _wanted("tag", tag), timeout))
 
     async def async_receive(self, rank: int | None = None, tag: int | None = None) -> Delivery:
         """As receive(). If it is cancelled, no message has been taken."""
-        while True:
-            await result_of(self._native.begin_probe(_wanted("rank", rank), _wanted("tag", tag)))
-            try:
-                return self.receive(rank, tag, timeout=0)
-            except TimeoutError:
-                # Another task was quicker, or the pool has no room for it yet.
-                import asyncio
-                await asyncio.sleep(0.001)
+        return Delivery(*await self._mailbox.async_receive(_wanted("rank", rank),
+                                                           _wanted("tag", tag)))
 
     def receive_into(self, out: Array, /, rank: int | None = None, tag: int | None = None, *,
                      timeout: float | None = None) -> Envelope:
-        """As receive(), into the start of an array. A message that does not fit stays."""
-        return Envelope(*self._native.receive_into(_wanted("rank", rank), _wanted("tag", tag),
-                                                   _written(out), timeout))
+        """As receive(), into the start of an array. A message that does not fit stays.
+
+        Ctrl-C loses a message whose bytes have begun to come.
+        """
+        return Envelope(*self._mailbox.receive_into(_wanted("rank", rank), _wanted("tag", tag),
+                                                    _written(out), timeout))
 
     def probe(self, rank: int | None = None, tag: int | None = None, *,
               timeout: float | None = None) -> Envelope:
         """Describes the message that receive() would give."""
-        return Envelope(*self._native.probe(_wanted("rank", rank), _wanted("tag", tag), timeout))
+        return Envelope(*self._mailbox.probe(_wanted("rank", rank), _wanted("tag", tag), timeout))
 
     def _collect(self, kind: str, timeout: float | None, root: int = 0, data: Array | None = None,
                  counts: Counts = None, out: Array | None = None,
@@ -263,5 +261,5 @@ class Group(Closing):
         """Combines the ranks' arrays or numbers, element by element. `out` may be `data`."""
         mine = _read(data)
         result = np.empty_like(mine) if out is None else out
-        self._reduce(_ANY, mine, op, result, timeout)
+        self._reduce(ANY, mine, op, result, timeout)
         return result[()] if out is None and result.ndim == 0 else result

@@ -1,6 +1,5 @@
 """Waiting in an event loop, and for calls that cannot be interrupted."""
 
-import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -38,12 +37,6 @@ class Closing:
             self.close()
         else:
             self._abort()
-
-
-def note_uncaught_exception() -> None:
-    """At exit. A failure must not look to the peers like the end of the data."""
-    if hasattr(sys, "last_value") and not hasattr(sys, "ps1"):
-        _native.note_failure()
 
 
 def choose(what: str, word: Any, choices: Mapping[Any, T]) -> T:

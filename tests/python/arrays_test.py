@@ -8,7 +8,7 @@ import struct
 
 import numpy as np
 import tailrace
-from numpy.lib.stride_tricks import as_strided
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from numpy.testing import assert_array_equal
 from support import PEER, Case, main, until
 
@@ -23,6 +23,8 @@ TRACKED = {
     "squeeze": lambda a: np.squeeze(a[:1]),
     "split": lambda a: np.split(a, 2)[1],
     "real": lambda a: a.real,
+    "as_strided, as a subclass": lambda a: as_strided(a, subok=True),
+    "windows": lambda a: sliding_window_view(a, 2, 0, subok=True, writeable=True),
     "flat": lambda a: a.flat,
 }
 UNTRACKED = {

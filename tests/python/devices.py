@@ -135,6 +135,21 @@ class Counter(tailrace.Device):
         self.frames = None
 
 
+class Gatherer(tailrace.Device):
+    """Keeps parts past their handler. Its first process dies with four of them."""
+
+    def __init__(self):
+        self.kept = tailrace.Message()
+
+    def on_message(self, message):
+        self.kept.append(message[0].take())
+        if len(self.kept) == 4 and not self.restarted:
+            os._exit(1)
+        if message.frame == 5:
+            self.send(self.kept)
+            self.kept = tailrace.Message()
+
+
 class Faulty(tailrace.Device):
     def __init__(self):
         self.fault = self.choice_option("fault", ["raise", "input", "once"])

@@ -135,10 +135,10 @@ class Devices(Case):
             self.assertRaisesRegex(tailrace.InputError, words, tailrace.Recording,
                                    self.folder / pattern)
 
-    def faulty(self, status, common={}, **options):
+    def faulty(self, status, common={}, kind="Faulty", **options):
         return self.finish(self.topology(
             {"board": {"type": "generator", "sources": 1, "frames": 6, "size": 200},
-             "faulty": python("Faulty", **options),
+             "faulty": python(kind, **options),
              "store": {"type": "file-sink", "path": "out.tlr", "overwrite": True}},
             "board faulty", "faulty store", **common), status)
 
@@ -157,6 +157,11 @@ class Devices(Case):
         self.assertEqual(sorted(each.frame for each in tailrace.Recording(self.folder / "out.tlr")),
                          list(range(6)))
         self.assertEqual(self.report()["restarts"], 1)
+
+    def test_a_part_that_was_taken_comes_again_too(self):
+        self.faulty(0, {"delivery": "at-least-once"}, "Gatherer", restart="on-failure")
+        [batch] = tailrace.Recording(self.folder / "out.tlr")
+        self.assertEqual([part.frame for part in batch], list(range(6)))
 
     def test_a_device_says_how_to_run_it(self):
         self.assertIn("tailrace run", self.finish(self.start(*python("Doubler")["command"]), 2))

@@ -31,6 +31,51 @@ class Groups(Case):
         self.assertRaises(TimeoutError, first.send, b"no", 1, synchronous=True, timeout=0.001)
         self.assertRaises(TimeoutError, second.receive, timeout=0)
 
+    def test_a_receive_that_is_left_midway_keeps_its_message(self):
+        script = self.script("""
+            import asyncio, signal
+            with tailrace.Node() as node, tailrace.Group.world(node) as world:
+                data = np.arange(1 << 20)
+                pids = world.all_gather(os.getpid())
+                if world.rank == 1:
+                    async def send_all():
+                        sends = [asyncio.create_task(world.async_send(data + n, 0, n % 2))
+                                 for n in range(3)]
+                        await asyncio.sleep(0)
+                        world.send(b"", 0, tag=9)
+                        await asyncio.gather(*sends)
+                    asyncio.run(send_all())
+                    sys.exit()
+
+                async def cancel_one():
+                    task = asyncio.create_task(world.async_receive(1, 1))
+                    await asyncio.sleep(0)
+                    assert task.cancel()
+
+                # The messages are announced, and their bytes cannot come.
+                world.receive(tag=9)
+                os.kill(pids[1], signal.SIGSTOP)
+                try:
+                    while any(open(f"/proc/{pids[1]}/task/{task}/stat").read().split()[2] != "T"
+                              for task in os.listdir(f"/proc/{pids[1]}/task")):
+                        os.sched_yield()
+                    try:
+                        world.receive(timeout=0.001)
+                    except TimeoutError:
+                        print("timed out")
+                    asyncio.run(cancel_one())
+                finally:
+                    os.kill(pids[1], signal.SIGCONT)
+                print(world.probe(tag=1))
+                out = np.empty_like(data)
+                world.receive_into(out, tag=1)
+                got = [world.receive().message.array(int), out, world.receive().message.array(int)]
+                print([np.unique(each - data).tolist() for each in got])
+        """)
+        self.assertEqual(
+            self.finish(self.start(PROGRAM, "launch", "-n", "2", sys.executable, script)),
+            "timed out\nEnvelope(rank=1, tag=1, nbytes=8388608)\n[[0], [1], [2]]\n")
+
     def test_collectives_agree_with_numpy(self):
         data = np.random.default_rng(1).integers(1, 9, (3, 6, 20_000))
         counts = [1, 3, 2]

@@ -130,6 +130,18 @@ class Threads(Case):
         for wait, close in ((group.receive, group.close), (receiver.receive, self.node.close)):
             on_each([lambda: self.assertRaises(tailrace.ClosedError, wait), close], lambda f: f())
 
+    def test_a_sender_that_fails_unclosed_does_not_end_the_stream(self):
+        receiver = self.node.pull("local://a")
+
+        def fail():
+            sender = self.node.push("local://a")
+            sender.send(b"half")
+            raise ValueError
+
+        self.assertRaises(ValueError, fail)
+        self.assertEqual(receiver.receive().tobytes(), b"half")
+        self.assertRaises(tailrace.PeerLostError, receiver.receive)
+
     def test_a_message_is_out_of_reach_while_a_thread_sends_it(self):
         sender = self.node.push("local://late")
         message = self.node.allocate(1000)
@@ -190,6 +202,25 @@ class Asyncio(Case):
         receiver = self.node.pull("local://late")
         asyncio.run(sender.async_send(message))
         self.assertEqual((receiver.receive().array().sum(), sender.stats().messages), (1000, 1))
+
+    def test_a_send_does_not_sleep_behind_one_for_another_receiver(self):
+        sender = self.node.push_by_frame("local://f", 2, window=2000)
+        first, _second = (self.node.pull_by_frame("local://f", index, 2) for index in range(2))
+        sender.wait_for_receivers(2)
+        for frame in range(2):
+            with self.assertRaises(TimeoutError):
+                while True:
+                    sender.send(bytes(1000), frame=frame, timeout=0)
+
+        async def both():
+            tasks = [asyncio.create_task(sender.async_send(bytes(1000), frame=frame, kind=1))
+                     for frame in range(2)]
+            await asyncio.sleep(0)
+            while (await first.async_receive()).kind != 1:
+                pass
+            self.assertFalse(tasks[1].done())
+
+        asyncio.run(both())
 
     def test_closing_ends_another_tasks_wait(self):
         async def check(wait, close):
@@ -259,7 +290,8 @@ class Processes(Case):
 
     def test_the_interpreter_exits_with_arrays_and_waiting_daemons(self):
         for name, ending, status, outcome in (("a", "", 0, tailrace.EndOfStream),
-                                              ("b", "1 / 0", 1, tailrace.PeerLostError)):
+                                              ("b", "1 / 0", 1, tailrace.PeerLostError),
+                                              ("c", "sys.exit(3)", 3, tailrace.PeerLostError)):
             receiver = self.node.pull(f"local://{name}")
             process = self.python(f"""
                 node = tailrace.Node()
@@ -291,7 +323,7 @@ class Processes(Case):
             self.assertEqual(receiver.receive().tobytes(), b"last")
             self.assertRaises(outcome, receiver.receive)
             output = self.finish(process, status)
-            self.assertEqual(output.count("Traceback"), status, output)
+            self.assertEqual(output.count("Traceback"), status == 1, output)
 
 
 if __name__ == "__main__":
