@@ -36,7 +36,8 @@ const char* kind_of(Status status) {
 
 /// A peer's words need not be UTF-8.
 py::object decoded(std::string_view text) {
-  return steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  return steal(
+      PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
 }
 
 py::object make_error(const char* kind, std::string_view text) {

@@ -81,7 +81,7 @@ class Unlocked {
 };
 
 template <class Call>
-auto unlocked(Call call) {
+auto unlocked(const Call& call) {
   const Unlocked others_may_run;
   return call();
 }

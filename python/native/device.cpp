@@ -107,7 +107,7 @@ class PythonDevice final : public Device {
   py::object read_option(const std::string& key, bool list) {
     if (!list) return py::cast(option<T>(key));
     py::list values;
-    for (const T& value : option<std::vector<T>>(key)) values.append(value);
+    for (const auto& value : option<std::vector<T>>(key)) values.append(static_cast<T>(value));
     return values;
   }
 

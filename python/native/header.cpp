@@ -38,7 +38,7 @@ void set_user(Header& header, PyObject* value) { header.user = UserBytes(Bytes(v
 PyObject* get_encoding(const Header& header) {
   if (header.encoding == Encoding::none) Py_RETURN_NONE;
   const std::string_view name = codec::name(header.encoding);
-  return PyUnicode_FromStringAndSize(name.data(), std::ssize(name));
+  return PyUnicode_FromStringAndSize(name.data(), static_cast<Py_ssize_t>(name.size()));
 }
 
 constexpr std::array all_fields{

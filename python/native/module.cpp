@@ -3,10 +3,9 @@
 // NOLINTNEXTLINE: the macro is pybind11's
 PYBIND11_MODULE(_native, module) {
   using namespace tailrace::python;
-  // NOLINTNEXTLINE(performance-unnecessary-value-param): pybind11 fixes the signature
   py::register_local_exception_translator([](std::exception_ptr thrown) {
     try {
-      std::rethrow_exception(thrown);
+      std::rethrow_exception(std::move(thrown));
     } catch (const tailrace::Error&) {
       translate_exception();
     }
