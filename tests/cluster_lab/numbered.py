@@ -236,7 +236,7 @@ def a_replay_whose_recording_is_away_refuses_runs_until_it_is_back(lab):
     write(device("again", "replay", "path = 'out.tlr'"), _sink(), channel("again", "store"))
     with _Night(lab, 1) as night:
         night.start()
-        night.ctl("stop")
+        night.until(lambda _: night.last["run"]["state"] == "stopped")
         os.rename("out.tlr", "away.tlr")
         for _ in range(2):
             night.refuses("was refused by again", "start", status=1)
