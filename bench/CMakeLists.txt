@@ -38,6 +38,8 @@ tailrace_contender(frames tailrace tailrace.cpp tailrace)
 tailrace_contender(frames zeromq zeromq.cpp PkgConfig::zeromq)
 add_dependencies(bench_frames tailrace_cli)
 
+add_custom_target(bench_growth DEPENDS tailrace_cli)
+
 tailrace_contender(recovery tailrace tailrace.cpp tailrace)
 tailrace_contender(recovery limit limit.cpp)
 

@@ -10,14 +10,16 @@ from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from . import cluster, data, frames, group, local, machine, network, python, recovery, reorg, udp
+from . import (cluster, data, frames, group, growth, local, machine, network, python, recovery,
+               reorg, udp)
 from .measure import measure
 from .model import BenchError, Case
 from .report import summarise, table
 
 SUITES = {"local": local.cases, "frames": frames.cases, "recovery": recovery.cases,
           "data": data.cases, "network": network.cases, "cluster": cluster.cases,
-          "reorg": reorg.cases, "group": group.cases, "python": python.cases, "udp": udp.cases}
+          "reorg": reorg.cases, "group": group.cases, "python": python.cases, "udp": udp.cases,
+          "growth": growth.cases}
 
 
 def _names(text: str) -> list[str]:
