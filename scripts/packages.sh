@@ -17,7 +17,7 @@ deb_packages=(dpkg-dev file)
 test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux
   iproute2 nftables mount openmpi-bin hostname python3-zmq)
 bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin mpich iceoryx
-  ucx-utils iproute2 util-linux mount hostname nftables)
+  ucx-utils iproute2 util-linux mount hostname nftables time)
 # For tests/package, in which Clang lists what the public headers declare.
 test_packages+=("${deb_packages[@]}" git clang-19)
 # For tests/watch. Of Prometheus it uses only promtool.

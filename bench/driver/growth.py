@@ -33,7 +33,7 @@ def _building(source: dict[str, object], path: str = "/dev/null", **builder: obj
 
 
 def _subscribers(count: int) -> str:
-    return (_device("source", "generator", sources=1, frames=20_000, size=256)
+    return (_device("source", "generator", sources=1, frames=4000, size=256)
             + _device("reader", "relay", replicas=count) + _channel("source", "reader", "publish"))
 
 
@@ -57,11 +57,14 @@ class Job:
             (directory / "t.toml").write_text(self.topology(size))
             script = f"cd {shlex.quote(str(directory))} && {self.script}"
             environment = {"TAILRACE_DIR": str(directory), "tailrace": str(PROGRAMS / "tailrace")}
-            with started(Command(["sh", "-c", script], environment), directory / "log") as shell:
+            # A child of this process would inherit its peak of memory.
+            words = ["/usr/bin/time", "--format=%M", "sh", "-c", script]
+            with started(Command(words, environment), directory / "log") as shell:
                 _, status, usage = os.wait4(shell.pid, 0)
-            if status != 0:
-                raise BenchError(f"{self.name} failed:\n{(directory / 'log').read_text()[-2000:]}")
-        self.unread.setdefault(size, []).append(usage.ru_maxrss / 1024)
+            said = (directory / "log").read_text()
+        if status != 0:
+            raise BenchError(f"{self.name} failed:\n{said[-2000:]}")
+        self.unread.setdefault(size, []).append(int(said.split()[-1]) / 1024)
         return usage.ru_utime + usage.ru_stime
 
     def mebibytes(self, size: int) -> float:
@@ -85,13 +88,13 @@ def cases() -> list[Case]:
         Job("sources", 500, lambda n: _building(
             {"sources": n, "replicas": 4, "frames": 200}, replicas=2)),
         Job("source_processes", 20, lambda n: _building(
-            {"sources": n, "replicas": n, "frames": 2000}, replicas=2)),
+            {"sources": n, "replicas": n, "frames": 500}, replicas=2)),
         Job("builders", 8, lambda n: _building(
-            {"sources": 4, "replicas": 4, "frames": 2000 * n}, replicas=n)),
+            {"sources": 4, "replicas": 4, "frames": 500 * n}, replicas=n)),
         Job("subscribers", 10, _subscribers),
-        Job("open_frames", 10_000, lambda n: _building(
+        Job("open_frames", 3000, lambda n: _building(
             {"sources": 1, "frames": n}, sources=[0, 1])),
-        Job("recording", 20_000, lambda n: _building({"sources": 4, "frames": n}, "r.tlr"),
+        Job("recording", 10_000, lambda n: _building({"sources": 4, "frames": n}, "r.tlr"),
             f"{RUN} && $tailrace inspect r.tlr --json >/dev/null"
             " && $tailrace extract r.tlr --source 1 >/dev/null"),
         Job("devices", 20, _chain),

@@ -97,6 +97,7 @@ struct Plan {
   std::size_t memory = 0;
   bool heap = false;
   bool spin = false;       ///< False when the host has fewer cores than devices.
+  bool crowded = false;    ///< It has several times as many.
   bool restarted = false;  ///< An earlier process of this replica said Connected.
   /// A channel upstream is at-least-once, or a source there may be restarted.
   bool may_see_repeats = false;

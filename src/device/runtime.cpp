@@ -7,6 +7,7 @@
 #include "os/identity.hpp"
 #include "os/kill_point.hpp"
 #include "os/process.hpp"
+#include "os/realtime.hpp"
 
 namespace tailrace::detail {
 namespace {
@@ -73,6 +74,8 @@ class Life {
   void connect() {
     context_->realtime.before_node(!context_->plan.heap);
     session_.emplace(*context_, await<Connect>(), orders_, engine_, *page_);
+    // Otherwise each message would cost its sender the core, and nothing would go in batches.
+    if (context_->plan.crowded && !context_->plan.inputs.empty()) os::wait_for_turns();
     context_->realtime.with_node(session_->node(), context_->plan.memory, *engine_);
     device_->on_connect();
     os::kill_point("device.connected");

@@ -67,6 +67,11 @@ void set_realtime_priority(int priority, int highest) {
       limit.rlim_cur, highest));
 }
 
+void wait_for_turns() noexcept {
+  const sched_param none{};
+  if (::sched_getscheduler(0) == SCHED_OTHER) ::sched_setscheduler(0, SCHED_BATCH, &none);
+}
+
 void touch_pages(std::span<std::byte> bytes) {
   const std::size_t lead = reinterpret_cast<std::uintptr_t>(bytes.data()) % page_size;
   if (::madvise(bytes.data() - lead, bytes.size() + lead, MADV_POPULATE_WRITE) == 0) return;

@@ -16,6 +16,10 @@ void lock_memory(bool fetch);
 /// `highest` is the most that the process will ask for.
 void set_realtime_priority(int priority, int highest);
 
+/// The calling thread, when it is woken, lets the running one finish its turn (SCHED_BATCH). A
+/// policy that the user chose is left alone.
+void wait_for_turns() noexcept;
+
 /// Has the system provide every page of these bytes now, and changes none of them.
 void touch_pages(std::span<std::byte> bytes);
 

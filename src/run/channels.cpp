@@ -34,18 +34,18 @@ std::vector<std::string> check_keys(const Table& table, Mistakes& mistakes) {
 std::optional<Endpoint> read_endpoint(const std::string& word, const char* default_port,
                                       const Place& place, const Topology& topology,
                                       Mistakes& mistakes) {
-  std::vector<std::string> names(topology.devices.size());
-  std::ranges::transform(topology.devices, names.begin(), &DeviceSpec::name);
   const std::size_t dot = word.find('.');
   const std::string name = word.substr(0, dot);
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) {
+  const auto found = std::ranges::find(topology.devices, name, &DeviceSpec::name);
+  if (found == topology.devices.end()) {
+    std::vector<std::string> names(topology.devices.size());
+    std::ranges::transform(topology.devices, names.begin(), &DeviceSpec::name);
     mistakes.add(place, "unknown device " + text::quoted(name) + text::suggestion(name, names));
     return std::nullopt;
   }
   const std::string port = dot == std::string::npos ? default_port : word.substr(dot + 1);
   if (!check_name("port", port, place, mistakes)) return std::nullopt;
-  return Endpoint{static_cast<std::size_t>(found - names.begin()), port, place};
+  return Endpoint{static_cast<std::size_t>(found - topology.devices.begin()), port, place};
 }
 
 /// Why the channel cannot join those already there, or "".

@@ -124,6 +124,7 @@ void Crew::launch(std::size_t index) {
     const os::Pinned pinned(pinning_of(topology_, state_, replica.id()));
     detail::Plan plan = make_plan(topology_, state_, replica.id(), site_);
     plan.spin = site_.cores >= replicas_.size();
+    plan.crowded = std::size_t{4} * site_.cores < replicas_.size();
     replica.launch(std::move(plan), site_, events_, index, thread_ended_);
     for (const detail::Order& order : standing_orders(topology_, state_, replica.id()))
       replica.tell(order);

@@ -27,9 +27,9 @@ bool has_filter(const ChannelSpec& channel) { return !detail::Sieve(channel.filt
 
 bool is_thinned(const Topology& topology, const ChannelSpec& channel) {
   const std::size_t sender = channel.from.device;
+  const std::vector<bool> upstream = topology.upstream_of(sender);
   return has_filter(channel) || std::ranges::any_of(topology.channels, [&](const auto& other) {
-           return has_filter(other) &&
-                  (other.to.device == sender || topology.feeds(other.to.device, sender));
+           return (other.to.device == sender || upstream[other.to.device]) && has_filter(other);
          });
 }
 
@@ -45,13 +45,16 @@ Passing narrowed(const Passing& passing, const Filter& filter) {
   return both;
 }
 
-/// A restarted source starts again with the last frame that it had begun.
-bool can_repeat(const Topology& topology, const ChannelSpec& channel) {
-  const auto feeds_sender = [&](const ChannelSpec& other) {
-    return other.to.device == channel.from.device;
-  };
-  return channel.at_least_once || (topology.devices[channel.from.device].restart &&
-                                   std::ranges::none_of(topology.channels, feeds_sender));
+bool may_see_repeats(const Topology& topology, std::size_t device) {
+  const std::vector<bool> upstream = topology.upstream_of(device);
+  std::vector<bool> is_fed(topology.devices.size());
+  for (const ChannelSpec& channel : topology.channels) is_fed[channel.to.device] = true;
+  return std::ranges::any_of(topology.channels, [&](const ChannelSpec& channel) {
+    const std::size_t from = channel.from.device;
+    // A restarted source starts again with the last frame that it had begun.
+    return (channel.to.device == device || upstream[channel.to.device]) &&
+           (channel.at_least_once || (topology.devices[from].restart && !is_fed[from]));
+  });
 }
 
 void add_output(const Topology& topology, const RunState& state, const ChannelSpec& channel,
@@ -98,6 +101,7 @@ detail::Plan make_plan(const Topology& topology, const RunState& state, ReplicaI
   plan.heap = site.threads;
   plan.host_timeout = site.host_timeout;
   plan.numbered_runs = topology.numbered_runs;
+  plan.may_see_repeats = may_see_repeats(topology, id.device);
   plan.options = spec.options;
   for (const OptionChange& change : state.devices[id.device].options) {
     if (change.is_for(id.replica)) plan.options[change.key] = change.setting;
@@ -106,9 +110,6 @@ detail::Plan make_plan(const Topology& topology, const RunState& state, ReplicaI
   for (const ChannelSpec& channel : topology.channels) {
     const std::size_t from = channel.from.device;
     const std::size_t to = channel.to.device;
-    if (can_repeat(topology, channel) && !plan.may_see_repeats) {
-      plan.may_see_repeats = to == id.device || topology.feeds(to, id.device);
-    }
     if (to == id.device) {
       detail::PortPlan& input =
           plan.inputs.emplace_back(port_plan(topology, channel, channel.to.port));

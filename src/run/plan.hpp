@@ -27,7 +27,7 @@ struct Site {
   detail::Reach reach_in(const RunState& state) const;
 };
 
-/// For a life that starts now. Its `spin` and `restarted` are left to the caller.
+/// For a life that starts now. Its `spin`, `crowded` and `restarted` are left to the caller.
 detail::Plan make_plan(const Topology& topology, const RunState& state, ReplicaId id,
                        const Site& site);
 /// What that life has missed, and its plan does not say.

@@ -154,19 +154,26 @@ std::string DeviceSpec::replica_name(std::uint32_t replica) const {
   return detail::replica_name(name(), replicas, replica);
 }
 
-bool Topology::feeds(std::size_t upstream, std::size_t downstream) const {
-  std::vector<bool> reached(devices.size());
-  std::vector<std::size_t> open{upstream};
-  while (!open.empty()) {
+std::vector<bool> Topology::reached(std::size_t start, Endpoint ChannelSpec::* near,
+                                    Endpoint ChannelSpec::* far) const {
+  // Each device's channels, as a list that is threaded through `next`.
+  const std::size_t none = channels.size();
+  std::vector<std::size_t> first(devices.size(), none), next(channels.size());
+  for (std::size_t index = 0; index < channels.size(); ++index) {
+    next[index] = std::exchange(first[(channels[index].*near).device], index);
+  }
+  std::vector<bool> found(devices.size());
+  for (std::vector open{start}; !open.empty();) {
     const std::size_t device = open.back();
     open.pop_back();
-    for (const ChannelSpec& channel : channels) {
-      if (channel.from.device != device || reached[channel.to.device]) continue;
-      reached[channel.to.device] = true;
-      open.push_back(channel.to.device);
+    for (std::size_t index = first[device]; index != none; index = next[index]) {
+      const std::size_t other = (channels[index].*far).device;
+      if (found[other]) continue;
+      found[other] = true;
+      open.push_back(other);
     }
   }
-  return reached[downstream];
+  return found;
 }
 
 std::vector<std::size_t> Topology::channels_of(std::size_t device) const {
@@ -207,12 +214,24 @@ Topology load_topology(const std::string& path, const std::vector<std::string>& 
     }
     return topology;
   }
+  if (document->devices.size() > device_limit) {
+    mistakes.add(document->devices[device_limit].place,
+                 fmt::format("a topology has at most {} devices; give alike ones as one, with "
+                             "'replicas'",
+                             device_limit));
+    return topology;
+  }
   topology.fingerprint = document->fingerprint();
   topology.all_channels_read = !document->channels.empty() || !mistakes.any();
   for (Table& table : document->devices) {
     topology.devices.push_back(read_device(std::move(table), topology.base, partial, mistakes));
   }
-  for (const Table& table : document->channels) read_channel(table, topology, mistakes);
+  for (const Table& table : document->channels) {
+    read_channel(table, topology, mistakes);
+    if (topology.channels.size() <= channel_limit) continue;
+    mistakes.add(table.place, fmt::format("a topology has at most {} channels", channel_limit));
+    return topology;
+  }
   topology.text = std::move(document->text);
   read_runs(document->runs, topology, mistakes);
   topology.stock_checked = !partial;

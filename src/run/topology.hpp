@@ -16,6 +16,8 @@ struct Entry;
 namespace tailrace::runner {
 
 inline constexpr std::uint32_t replica_limit = 1024;
+inline constexpr std::size_t device_limit = 4096;
+inline constexpr std::size_t channel_limit = 8192;
 
 struct DeviceSpec {
   Table table;                          ///< As written, with the runner's own keys.
@@ -80,13 +82,25 @@ struct Topology {
   bool numbered_runs = false;
   std::uint32_t first_run = 1;
 
-  /// Whether data flows from one device to the other, through one channel or more.
-  bool feeds(std::size_t upstream, std::size_t downstream) const;
+  /// For each device, whether data flows from it to this one, through one channel or more.
+  std::vector<bool> upstream_of(std::size_t device) const {
+    return reached(device, &ChannelSpec::to, &ChannelSpec::from);
+  }
+  std::vector<bool> downstream_of(std::size_t device) const {
+    return reached(device, &ChannelSpec::from, &ChannelSpec::to);
+  }
+  bool feeds(std::size_t upstream, std::size_t downstream) const {
+    return downstream_of(upstream)[downstream];
+  }
   /// The devices at the other ends of its channels.
   std::set<std::uint32_t> senders_of(std::size_t device) const;
   std::set<std::uint32_t> receivers_of(std::size_t device) const;
   /// The indices of the channels to and from it. Their places in this list are ChannelPlan::end.
   std::vector<std::size_t> channels_of(std::size_t device) const;
+
+ private:
+  std::vector<bool> reached(std::size_t start, Endpoint ChannelSpec::* near,
+                            Endpoint ChannelSpec::* far) const;
 };
 
 /// The keys of a device's table that the runner reads. The rest are the device's options.

@@ -23,9 +23,8 @@ bool contains(const std::vector<std::string>& words, const std::string& word) {
   return std::ranges::find(words, word) != words.end();
 }
 
-detail::Plan first_plan(const Topology& topology, std::size_t device) {
-  return make_plan(topology, place_replicas(topology, 1), {static_cast<std::uint32_t>(device), 0},
-                   {});
+detail::Plan first_plan(const Topology& topology, const RunState& placed, std::size_t device) {
+  return make_plan(topology, placed, {static_cast<std::uint32_t>(device), 0}, {});
 }
 
 void check_keys(const DeviceSpec& device, const detail::Configured& declared, Mistakes& mistakes) {
@@ -88,9 +87,9 @@ void check_repeats_return(const Topology& topology, std::size_t sink, Mistakes& 
 
 /// A constructor stops at its first complaint. To hear the next, this drops the option at fault, or
 /// gives it the name that was meant, and asks again.
-void check_stock_device(const Topology& topology, std::size_t index, Mistakes& mistakes) {
+void check_stock_device(const Topology& topology, std::size_t index, detail::Plan plan,
+                        Mistakes& mistakes) {
   const DeviceSpec& device = topology.devices[index];
-  detail::Plan plan = first_plan(topology, index);
   std::vector<std::string> dropped;
   std::set<std::string> mended;
   for (;;) {
@@ -192,7 +191,8 @@ void check_declared(const Topology& topology, std::size_t device,
   if (spec.replicas > 1 && declared.builds_frames) {
     check_frames_stay_whole(topology, device, mistakes);
   }
-  if (spec.replicas > 1 && spec.is("file-sink") && first_plan(topology, device).may_see_repeats) {
+  if (spec.replicas > 1 && spec.is("file-sink") &&
+      first_plan(topology, place_replicas(topology, 1), device).may_see_repeats) {
     check_repeats_return(topology, device, mistakes);
   }
   if (!topology.all_channels_read) return;
@@ -217,8 +217,10 @@ void note_refusal(const DeviceSpec& device, const detail::Failed& failed, Mistak
 }
 
 void check_stock_devices(const Topology& topology, Mistakes& mistakes) {
+  const RunState placed = place_replicas(topology, 1);
   for (std::size_t index = 0; index < topology.devices.size(); ++index) {
-    if (topology.devices[index].stock != nullptr) check_stock_device(topology, index, mistakes);
+    if (topology.devices[index].stock == nullptr) continue;
+    check_stock_device(topology, index, first_plan(topology, placed, index), mistakes);
   }
 }
 

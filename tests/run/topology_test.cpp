@@ -97,6 +97,26 @@ TEST_F(Topology, EachMistakeIsToldOnceWithItsLineAndTheNearestWord) {
   }
 }
 
+TEST_F(Topology, TooManyDevicesOrChannelsAreRefusedAtTheFirstTooMany) {
+  std::string devices;
+  for (int i = 0; i <= 4096; ++i) devices += stock("d" + std::to_string(i), "relay");
+  Ended ended = check(devices);
+  ASSERT_EXIT_STATUS(ended, 2);
+  EXPECT_THAT(ended.err, testing::StartsWith("t.toml:8193: a topology has at most 4096 devices"));
+
+  // Each of 91 sources publishes to each of 91 relays.
+  std::string mesh, relays;
+  for (int i = 0; i < 91; ++i) relays += "'r" + std::to_string(i) + "', ";
+  for (int i = 0; i < 91; ++i) {
+    const std::string n = std::to_string(i);
+    mesh += stock("s" + n, "generator") + stock("r" + n, "relay") + "[[channel]]\nfrom = 's" + n +
+            "'\npattern = 'publish'\nto = [" + relays + "]\n";
+  }
+  ended = check(mesh);
+  ASSERT_EXIT_STATUS(ended, 2);
+  EXPECT_THAT(ended.err, testing::StartsWith("t.toml:725: a topology has at most 8192 channels"));
+}
+
 TEST_F(Topology, AllMistakesComeAtOnceAndNothingStarts) {
   const Ended ended = run(stock("gen", "generator", "size = 'big'; frames = -1; sede = 1") +
                           store() + channel("gen", "store", "pattern = 'psuh'"));

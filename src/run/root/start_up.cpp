@@ -45,8 +45,9 @@ std::vector<Brief> StartUp::briefs(bool with_starts) {
   std::vector<Brief> all(topology_.devices.size());
   for (std::size_t device = 0; device < all.size(); ++device) {
     Brief& brief = all[device] = {declarations_[device].produces, selective_[device]};
+    const std::vector<bool> downstream = topology_.downstream_of(device);
     for (std::size_t other = 0; other < all.size() && !brief.follows_stalls; ++other) {
-      brief.follows_stalls = selective_[other] && topology_.feeds(device, other);
+      brief.follows_stalls = selective_[other] && downstream[other];
     }
     if (!with_starts) continue;
     brief.start = {sources_for(topology_, device, declarations_, mistakes_),
