@@ -97,6 +97,10 @@ class Device {
   /// All of the run has been delivered, and nothing can be sent: close its files.
   virtual void on_run_stop() {}
 
+  /// A source's busy signal has changed: pass it to the trigger, and send nothing from here. It is
+  /// called between two calls of produce(), or from within send(), allocate(), busy() or a wait.
+  virtual void on_busy(bool /*busy*/) {}
+
  protected:
   /// Throws Error unless the device is being made by run().
   Device();
@@ -139,6 +143,10 @@ class Device {
   /// listed, it expects those that the devices upstream announce.
   void build_frames(FrameOptions options = {});
 
+  /// Makes the device a free-running source for send_stamped(). Its frames are time windows, as the
+  /// keys `first_frame`, `frame_length`, `overlap` and `offsets` say. Stamps of up to 48 bits wrap.
+  void cut_by_time(unsigned stamp_bits = 64);
+
   /// Tells builders downstream which sources this replica sends. In on_connect() at the latest.
   void announce(std::vector<std::uint32_t> sources);
 
@@ -167,6 +175,14 @@ class Device {
   /// Returns false at the deadline, and at once when the device has an order to obey, such as to
   /// pause or drain: return true from produce(), which is called again if the run goes on.
   bool wait_readable(int descriptor, Deadline deadline = Deadline::never());
+  /// True from when a source's pool, or one of its links, has filled to `overload.high`, until all
+  /// are down to `overload.low`. It is cheap to ask.
+  bool busy();
+  /// Returns false, at once, when the run is being drained or stopped.
+  bool wait_while_busy();
+  /// Sends a record on "out", in the frame of its stamp. A source's stamps should not go back to an
+  /// earlier frame. An empty record only says that the source has got this far.
+  void send_stamped(std::uint32_t source, std::uint64_t stamp, Buffer record);
 
   /// As in "builder/0", or "store" where there is one replica.
   const std::string& name() const;

@@ -22,6 +22,8 @@ inline constexpr std::uint32_t late = 1U << 1U;
 inline constexpr std::uint32_t built = 1U << 2U;
 /// The library compressed the payload for the way. A receiver undoes that, and clears this.
 inline constexpr std::uint32_t packed = 1U << 3U;
+/// The part holds records of the neighbouring time window, which that frame has as its own.
+inline constexpr std::uint32_t overlap = 1U << 4U;
 /// The lowest bit that is the user's own.
 inline constexpr std::uint32_t first_user = 1U << 16U;
 }  // namespace flag

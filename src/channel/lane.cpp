@@ -65,7 +65,11 @@ void Lane::remove(Outlet& outlet) {
       if (at_least_once_ && counters_ != nullptr) counters_->repeats.add();
     }
   };
-  if (at_least_once_) return requeue(outlet.kept);
+  if (at_least_once_) {
+    requeue(outlet.kept);
+    if (!ended_ || !outlet.kept.empty()) repeat_notices();
+    return;
+  }
   requeue(remains.untaken);
   stats_.undelivered += remains.damaged;
   stats_.lost += remains.died_holding;
@@ -82,6 +86,7 @@ void Lane::rest(Outlet& outlet) {
 }
 
 std::deque<Message> Lane::take_backlog() {
+  seal_notices();
   backlog_bytes_ = 0;
   return std::exchange(backlog_, {});
 }
@@ -105,7 +110,7 @@ void Lane::expect_nobody() {
 void Lane::keep_or_discard(Message& message, const Demand& demand) {
   if (chosen_ == nullptr) {
     // Receivers that finished had seen the end of this stream, so this is a repeat.
-    ++(failed_ ? stats_.undelivered : stats_.unheard);
+    if (!is_notice(message)) ++(failed_ ? stats_.undelivered : stats_.unheard);
     return MessageAccess::clear(message);
   }
   chosen_->kept.push_back(message.share());
@@ -148,6 +153,7 @@ Offer Lane::flush() {
       return outcome;
     }
     backlog_bytes_ -= demand.bytes;
+    if (backlog_.size() == 1) seal_notices();
   }
   return Offer::ready;
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "channel/callees.hpp"
+#include "channel/owed_notices.hpp"
 #include "cluster/channel_counters.hpp"
 #include "link/link.hpp"
 #include "message/sieve.hpp"
@@ -28,12 +29,19 @@ struct Outlet {
   Clock::time_point busy_at{};
 };
 
+/// How near a sender is to being held up.
+struct Load {
+  double fill = 0;  ///< Of its fullest lane, from 0 to 1, or more with a backlog.
+  std::size_t window = ~std::size_t{0};  ///< The least of any link's, as are the slots.
+  std::size_t slots = ~std::size_t{0};
+};
+
 /// Receivers of which any one may take a message: all those of a push channel, one index of a
 /// by-frame channel, or one subscriber. What a dead one left waits here for the next.
 class Lane {
  public:
-  Lane(SenderStats& stats, bool at_least_once, const Callees::Call& call)
-      : stats_(stats), at_least_once_(at_least_once), callees_(call) {}
+  Lane(SenderStats& stats, bool at_least_once, const Callees::Call& call, const ToldNotices& told)
+      : stats_(stats), at_least_once_(at_least_once), callees_(call), told_(told) {}
 
   /// With expected receivers, the lane is given up when all of them have gone for good. With none,
   /// it waits for ever.
@@ -83,6 +91,24 @@ class Lane {
   std::deque<Message> take_backlog();
   /// The message goes to the front of the backlog.
   void put_back(Message message);
+
+  // In send_end_overload.cpp.
+
+  /// It goes after all of the backlog. With no backlog, seal_notices() must follow.
+  void owe(const Notice& notice);
+  void seal_notices() { backlog_bytes_ += owed_.move_to(backlog_); }
+  std::size_t notices_owed() const noexcept { return owed_.size(); }
+  /// For a receiver that is new, or has been restarted.
+  void repeat_notices();
+  bool can_defer() const noexcept;
+  /// The message joins the backlog, and is never dropped from it.
+  void defer(Message message);
+  /// Without the notices.
+  std::size_t messages_in_backlog() const noexcept;
+  void measure(Load& load);
+  bool holds_sender_up() const noexcept {
+    return overflow_ == Overflow::block && !retired_ && !given_up();
+  }
 
   /// Returns whether there were any.
   bool take_acknowledgements();
@@ -146,11 +172,13 @@ class Lane {
   Outlet* chosen_ = nullptr;
   std::deque<Message> backlog_;
   std::size_t backlog_bytes_ = 0;
+  OwedNotices owed_;
 
   bool supervised_ = false;
   bool failed_ = false;
   bool ended_ = false;
   Callees callees_;
+  const ToldNotices& told_;
   std::set<std::string> retiring_;
   bool retired_ = false;  ///< Nobody is left to take new messages.
   Overflow overflow_ = Overflow::block;

@@ -159,6 +159,13 @@ std::size_t NodeCore::shared_spare() {
   return shared_pool_->limit() - std::min(shared_pool_->allocated(), shared_pool_->limit());
 }
 
+double NodeCore::pool_fill() {
+  host_.ledger->collect(false);
+  host_.network->collect(false);
+  const std::size_t used = std::max(pool_->allocated(), shared_pool_->allocated());
+  return static_cast<double>(used) / static_cast<double>(pool_->limit());
+}
+
 void NodeCore::end_burst() { host_.network->end_burst(); }
 
 bool NodeCore::owns(const Buffer& buffer) const noexcept {

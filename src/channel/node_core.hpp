@@ -51,6 +51,8 @@ class NodeCore {
   bool owns(const Buffer& buffer) const noexcept;
   /// For a thread that is about to wait for a message.
   void collect_returns();
+  /// The share of the pool that is in use, after taking in what has been given back.
+  double pool_fill();
   /// The most that copy_to_shared() could find room for now.
   std::size_t shared_spare();
   /// Sends what this thread has left to be packed with its next messages.

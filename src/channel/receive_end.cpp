@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "channel/node_core.hpp"
+#include "message/notice.hpp"
 
 namespace tailrace::detail {
 
@@ -40,14 +41,19 @@ inline Result<> ReceiveEnd::take_locked(Message& message, std::unique_ptr<Parcel
       parcel = std::move(inlet.parcel);
     }
     Message& taken = parcel ? parcel->message : message;
+    inlet.feed->last_frame = taken[0].header.frame;
+    feed = inlet.feed->id;
+    if (is_notice(taken)) [[unlikely]] {
+      ++notices_taken_;
+      if (inlet.hung_up) settle();
+      return {};
+    }
     const std::size_t bytes = taken.payload_bytes();
     if (!parcel) {
       ++stats_.messages;
       stats_.bytes += bytes;
     }
     taken_at_most_once_ += MessageAccess::has_receipts(taken) ? 0 : 1;
-    inlet.feed->last_frame = taken[0].header.frame;
-    feed = inlet.feed->id;
     if (ChannelCounters* const counters = inlet.feed->counters) {
       counters->messages.add();
       counters->bytes.add(bytes);
@@ -164,8 +170,8 @@ bool ReceiveEnd::ready_locked(bool arm) {
 void ReceiveEnd::turn_to_laggard() noexcept {
   // Some plain turns too, or a sender with a wrong clock could be passed over for ever.
   constexpr std::uint64_t plain_turn_every = 16;
-  if (stats_.messages % plain_turn_every == 0) {
-    turn_ = stats_.messages / plain_turn_every % std::max<std::size_t>(inlets_.size(), 1);
+  if (const std::uint64_t taken = stats_.messages + notices_taken_; taken % plain_turn_every == 0) {
+    turn_ = taken / plain_turn_every % std::max<std::size_t>(inlets_.size(), 1);
     return;
   }
   std::uint64_t lowest = ~std::uint64_t{0};
@@ -255,6 +261,12 @@ void ReceiveEnd::forget_frames() {
     feed.muted = false;
     feed.last_frame = 0;
   }
+}
+
+std::string ReceiveEnd::name_of(std::uint64_t feed) const {
+  const std::lock_guard lock(lock_);
+  const auto found = std::ranges::find(feeds_, feed, &Feed::id);
+  return found == feeds_.end() ? "" : found->name;
 }
 
 void ReceiveEnd::favour_laggards() {

@@ -69,6 +69,7 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   }
   /// The senders that may still send.
   void describe_feeds(std::vector<FeedState>& feeds);
+  std::string name_of(std::uint64_t feed) const;
   /// Takes nothing from these feeds, given in rising order, until the next call.
   void mute(const std::vector<std::uint64_t>& feeds);
   /// A new run begins: no feed is muted, and none has got anywhere.
@@ -174,6 +175,7 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   bool favour_laggards_ = false;
   ReceiverStats stats_;
   std::uint64_t taken_at_most_once_ = 0;
+  std::uint64_t notices_taken_ = 0;
 
   std::list<Feed> feeds_;
   std::map<std::string, ChannelCounters*> counters_;  ///< By address.

@@ -47,7 +47,7 @@ void Router::remove(Outlet& outlet) {
   lane.remove(outlet);
   if (pattern_ != Pattern::publish || lane.supervised()) return;
   // Nobody has promised that this subscriber will be back.
-  stats_.undelivered += lane.backlog().size();
+  stats_.undelivered += lane.messages_in_backlog();
   std::erase_if(turned_away_, [&](const Portion& portion) { return portion.lane == &lane; });
   std::erase_if(lanes_, [&](const auto& known) { return known.get() == &lane; });
 }
@@ -89,7 +89,7 @@ void Router::share_crossings(const Demand& whole) {
   }
 }
 
-Offer Router::publish(Message& message, const Demand& demand) {
+Offer Router::publish(Message& message, const Demand& demand, bool deferring) {
   portions_.clear();
   for (const auto& lane : lanes_) {
     const Demand wanted = lane->demand_of(message, demand);
@@ -102,6 +102,7 @@ Offer Router::publish(Message& message, const Demand& demand) {
     for (auto& [lane, wanted, offer] : portions_) {
       if ((lane->overflow() == Overflow::drop_oldest) != evicting) continue;
       offer = lane->offer(message, wanted);
+      if (deferring) continue;
       if (offer == Offer::needs_copy) return offer;
       if (offer != Offer::ready && lane->overflow() == Overflow::block) return offer;
     }
@@ -122,6 +123,8 @@ Offer Router::publish(Message& message, const Demand& demand) {
     Message view = last_and_whole ? std::move(message) : lane->sieve().share(message);
     if (offer == Offer::ready) {
       lane->put(view, wanted);
+    } else if (deferring && lane->holds_sender_up()) {
+      lane->defer(std::move(view));
     } else {
       new_backlog_ |= lane->backlog().empty();
       lane->hold_back(std::move(view));

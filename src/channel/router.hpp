@@ -45,6 +45,9 @@ class Router {
     if (outcome == Offer::ready) lane.put(message, demand);
     return outcome;
   }
+  /// After `full`: leaves the message in the backlogs instead. Returns false if that cannot be.
+  bool defer(Message& message);
+  ToldNotices& told() noexcept { return told_; }
   bool wants(const Header& header) const noexcept;
 
   /// Remembers what the message takes of each lane, in place of the last such. Its bytes are
@@ -118,10 +121,12 @@ class Router {
   };
 
   std::optional<std::uint32_t> lane_expecting(const std::string& name) const;
-  void add_lane() { lanes_.push_back(std::make_unique<Lane>(stats_, at_least_once_, call_)); }
+  void add_lane() {
+    lanes_.push_back(std::make_unique<Lane>(stats_, at_least_once_, call_, told_));
+  }
   Lane& lane_of(std::uint64_t frame) const noexcept { return *lanes_[frames_.receiver(frame)]; }
   bool may_have_to_hand_over();
-  Offer publish(Message& message, const Demand& demand);
+  Offer publish(Message& message, const Demand& demand, bool deferring = false);
   void share_crossings(const Demand& whole);
   bool lets_pass(Lane& lane, const Demand& demand, bool arm, bool patient) const;
   Offer push_filtered(Lane& lane, Message& message, const Demand& demand);
@@ -138,6 +143,7 @@ class Router {
   Clock::time_point last_progress_{};
   std::vector<std::uint32_t> lost_lanes_;
   std::vector<Retiree> retirees_;
+  ToldNotices told_;
   std::vector<std::unique_ptr<Lane>> lanes_;
   std::vector<Carrier> carriers_;
   std::vector<Portion> portions_, turned_away_;

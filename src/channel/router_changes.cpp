@@ -10,6 +10,7 @@ void Router::expect(const ReceiverTerms& receiver) {
   if (pattern_ != Pattern::push || lanes_.empty()) add_lane();
   lanes_.back()->expect(receiver);
   if (counters_of_) lanes_.back()->count_into(counters_of_(receiver.name));
+  if (pattern_ != Pattern::push) lanes_.back()->repeat_notices();
 }
 
 std::optional<std::uint32_t> Router::lane_expecting(const std::string& name) const {
@@ -40,7 +41,7 @@ void Router::rehome() {
     for (; !left.empty(); left.pop_back()) {
       Lane& heir = lane_of(left.back()[0].header.frame);
       if (&heir == &lost || heir.has_ended()) {
-        ++stats_.undelivered;
+        stats_.undelivered += is_notice(left.back()) ? 0 : 1;
       } else {
         heir.put_back(std::move(left.back()));
       }

@@ -162,6 +162,16 @@ Result<> SendEnd::wait_for_receivers(std::size_t count, Deadline deadline) {
   });
 }
 
+void SendEnd::wait_for_notices() {
+  static_cast<void>(wait_until(Deadline::never(), [&]() -> std::optional<Result<>> {
+    for (const auto& lane : router_.lanes()) lane->arm(false);
+    tend_locked();
+    const auto owes = [](const auto& lane) { return lane->notices_owed() != 0; };
+    if (std::ranges::any_of(router_.lanes(), owes)) return std::nullopt;
+    return Result<>();
+  }));
+}
+
 void SendEnd::begin_ending() {
   const std::lock_guard lock(lock_);
   if (!std::exchange(ending_, true)) router_.note_progress();
@@ -213,7 +223,7 @@ void SendEnd::hang_up() noexcept {
   polled_stall_.stop();
   const std::lock_guard lock(lock_);
   for (const auto& lane : router_.lanes()) {
-    stats_.undelivered += lane->backlog().size();
+    stats_.undelivered += lane->messages_in_backlog();
     lane->backlog().clear();
     stats_.queued += lane->queued();
   }
@@ -234,7 +244,7 @@ void SendEnd::note_stall(Stall stall, bool wake, bool caught_up) {
   if (!stall.spent())
     stall.frame = stall.active() ? std::min(stall.frame, last_frame_) : stall_.frame;
   stall_ = stall;
-  for (auto& [number, served] : served_) served.outlet.link->note_stall(stall_, wake);
+  tell_stall(wake);
   // A forwarder that had this sender's goodbye takes it for silent, and would not summon it.
   if (!wake || !stall_.active() || !stalls_are_followed_) return;
   for (const auto& lane : router_.lanes()) lane->callees().wake_rested();

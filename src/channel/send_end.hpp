@@ -4,6 +4,7 @@
 // the engine's thread, which also sends on what a dead receiver left and takes acknowledgements.
 
 #include <map>
+#include <span>
 
 #include "channel/end.hpp"
 #include "channel/polled_stall.hpp"
@@ -86,6 +87,20 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   /// unless the node has `caught_up` with it.
   void note_stall(Stall stall, bool wake, bool caught_up);
 
+  // For a device. In send_end_overload.cpp.
+
+  Load load();
+  /// After would_block: takes the message all the same, and sends it when there is room. Returns
+  /// false, and leaves it, if too many wait already or its frame has no receiver just now.
+  bool defer(Message& message);
+  /// Sends notices to every receiver that drops nothing, now or when there is room, and before any
+  /// later message. Returns the most that wait for one.
+  std::size_t post(std::span<const Notice> notices);
+  /// Until none waits.
+  void wait_for_notices();
+  /// A run is over, so its notices are not to be told again.
+  void forget_notices();
+
   /// Without `queued`, which costs a look at every link.
   SenderCounts counts() const;
   SenderStats stats();
@@ -108,6 +123,11 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   Result<> reason_to_stop();
   template <class Done>
   Result<> wait_until(Deadline deadline, Done done);
+
+  void fall_behind();
+  void catch_up();
+  Stall told_stall() const noexcept;
+  void tell_stall(bool wake);
 
   void adopt(std::unique_ptr<OutLink> link);
   void service(std::uint64_t number);
@@ -134,6 +154,8 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
   bool ending_ = false;
 
   Stall stall_;
+  bool behind_ = false;  ///< Notices or deferred messages may wait in a backlog.
+  std::uint32_t times_behind_ = 0;
   bool turned_away_ = false;  ///< The last message was, and the router knows what it needs.
   const void* turned_away_payload_ = nullptr;  ///< If it had been compressed. Only ever compared.
   double packing_ratio_ = 0;

@@ -51,7 +51,7 @@ void SendEnd::adopt(std::unique_ptr<OutLink> link) {
   const auto task = std::make_shared<Task>(node_->host().engine, shared_from_this(),
                                            [number](SendEnd& end) { end.service(number); });
   link->attach(task);
-  link->note_stall(stall_, false);
+  link->note_stall(told_stall(), false);
   Served& served = served_[number];
   served.outlet.link = std::move(link);
   served.task = task;
@@ -103,6 +103,7 @@ bool SendEnd::tend_locked() {
     }
     lane->end_retirees();
   }
+  if (behind_) catch_up();
   if (acknowledged && ending_) router_.note_progress();
   return acknowledged;
 }

@@ -18,7 +18,7 @@ std::uint64_t Counters::progress() const noexcept {
 void Counters::stop_watches() noexcept {
   const Clock::time_point now = Clock::now();
   for (Stopwatch* watch : {&idle_ns, &blocked_ns, &paced_ns, &resting_ns, &credit_ns, &memory_ns,
-                           &delivery_ns, &outside_ns, &running_ns}) {
+                           &delivery_ns, &outside_ns, &running_ns, &source_ns, &dead_ns}) {
     watch->stop(now);
   }
 }

@@ -83,6 +83,14 @@ struct Counters {
   /// How long a source has been paused, in the pauses that have ended.
   Counter paused_ns;
 
+  /// A source's time in runs, how much of that it was busy, and how often it became so.
+  Stopwatch source_ns, dead_ns;
+  Counter busy_signals;
+  /// Frames that a source dropped; and that a builder heard were dropped, by any of its sources.
+  Counter frames_shed, frames_dropped;
+  /// Jumps that a source found in its clocks, and sources that a builder found astray by itself.
+  Counter clock_jumps, strays_found;
+
   /// Messages that a tap wanted and did not get, by TapPlan::slot. They are never reset.
   std::array<Counter, tap_limit> tap_missed;
 

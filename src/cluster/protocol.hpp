@@ -157,6 +157,7 @@ struct Start {
   std::vector<std::uint32_t> sources;
   /// By leaving one of its senders unread, the device may hold back another.
   bool in_diamond = false;
+  std::vector<std::string> ports_to_builders{};  ///< The outputs that notices are to go down.
 };
 /// A source stops producing. Other devices end when their inputs do, and ignore this.
 struct Drain {};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "device/windows.hpp"
 #include "message/access.hpp"
 
 namespace tailrace::detail {
@@ -43,6 +44,7 @@ void Assembler::sort(Message message, bool may_repeat) {
   Message late;
   for (Part& part : message) {
     const std::uint64_t id = part.header.frame;
+    if (!drops_.empty() && drops_.contains(id)) continue;
     const auto open = (part.header.flags & flag::late) == 0 ? find_or_open(id) : open_.end();
     if (open == open_.end()) {
       if (may_repeat && absorb_repeat(part.header, receipts)) continue;
@@ -56,10 +58,15 @@ void Assembler::sort(Message message, bool may_repeat) {
       frame.receipts.insert(frame.receipts.end(), receipts.begin(), receipts.end());
       touched_.push_back(id);
     }
-    if (is_new(frame, part.header) || !may_repeat) {
+    if (!is_new(frame, part.header) && may_repeat) {
+      ++stats_.repeats;
+    } else if (frame.parts.size() + frame.to_mark < Message::part_limit) {
       keep(frame, std::move(part));
     } else {
-      ++stats_.repeats;
+      overfilled_by_ = overfilled_by_.value_or(part.header.source);
+      close(open);
+      part.header.flags |= flag::late;
+      late.add(std::move(part.header), std::move(part.payload));
     }
   }
   held_messages_ += touched_.empty() && late.empty() ? 0 : 1;
@@ -82,9 +89,10 @@ Assembler::Open::iterator Assembler::find_or_open(std::uint64_t frame) {
   if (spare_) spare_.key() = frame;
   const auto made = spare_ ? open_.insert(open, std::move(spare_)) : open_.try_emplace(open, frame);
   made->second.shares.assign(sources_.size(), Share{});
-  made->second.unsettled = sources_.size();
+  made->second.unsettled = made->second.to_mark = sources_.size();
   made->second.own_bytes = sizeof(Frame) + sources_.size() * sizeof(Share);
   own_bytes_ += made->second.own_bytes;
+  if (!hearsay_.empty()) presume_all(made->second, frame);
   fresh_.push_back(frame);
   return made;
 }
@@ -103,6 +111,11 @@ bool Assembler::is_new(Frame& frame, const Header& header) {
     return fresh;
   }
   Share& share = frame.shares[listed - sources_.begin()];
+  share.heard = true;
+  if (std::exchange(share.presumed, Presumed::nothing) != Presumed::nothing) {
+    share.settled = false;
+    ++frame.unsettled;
+  }
   if (!marker) {
     if (header.index < share.next) return false;
     if (header.index > share.next) {
@@ -115,7 +128,10 @@ bool Assembler::is_new(Frame& frame, const Header& header) {
     if (header.last) share.length = std::uint64_t{header.index} + 1;
   }
   const bool whole = share.length != 0 && share.next >= share.length;
-  if ((marker || whole) && !std::exchange(share.settled, true)) --frame.unsettled;
+  if ((marker || whole) && !std::exchange(share.settled, true)) {
+    --frame.unsettled;
+    --frame.to_mark;
+  }
   return true;
 }
 
@@ -130,10 +146,11 @@ void Assembler::keep(Frame& frame, Part part) {
 
 bool Assembler::absorb_repeat(const Header& header, const Receipts& receipts) {
   const auto closed = closed_.find(header.frame);
-  if (closed == closed_.end() || !closed->second.complete ||
-      !std::binary_search(sources_.begin(), sources_.end(), header.source)) {
-    return false;
-  }
+  const std::optional<std::size_t> index = index_of(header.source);
+  if (closed == closed_.end() || !closed->second.complete || !index) return false;
+  // A share that a clock has ended, or that was taken to be empty, may have more to come.
+  const bool left_late = (header.flags & flag::late) != 0 && header.index >= first_late_index;
+  if (left_late || (closed->second.presumed >> (*index % 64) & 1U) != 0) return false;
   if (const auto bundle = closed->second.receipts.lock()) {
     bundle->receipts.insert(bundle->receipts.end(), receipts.begin(), receipts.end());
   }
@@ -144,9 +161,14 @@ bool Assembler::absorb_repeat(const Header& header, const Receipts& receipts) {
 void Assembler::close(Open::iterator open) {
   const std::uint64_t id = open->first;
   Frame& frame = open->second;
-  for (std::size_t i = 0; i < sources_.size() && frame.unsettled != 0; ++i) {
-    if (frame.shares[i].settled) continue;
-    frame.parts.push_back({{.source = sources_[i], .frame = id, .flags = flag::missing}, {}});
+  std::uint64_t presumed = 0;
+  for (std::size_t i = 0; i < sources_.size() && frame.to_mark != 0; ++i) {
+    const Share& share = frame.shares[i];
+    if (share.settled && share.presumed == Presumed::nothing) continue;
+    const std::uint32_t flags = share.presumed == Presumed::empty ? 0 : flag::missing;
+    frame.declared_incomplete |= flags != 0;
+    presumed |= std::uint64_t{1} << (i % 64);
+    frame.parts.push_back({{.source = sources_[i], .frame = id, .flags = flags}, {}});
   }
   if (!std::is_sorted(frame.parts.begin(), frame.parts.end(), part_before)) {
     std::stable_sort(frame.parts.begin(), frame.parts.end(), part_before);
@@ -156,7 +178,7 @@ void Assembler::close(Open::iterator open) {
     part.header.flags |= flag::built;
     whole.add(std::move(part.header), std::move(part.payload));
   }
-  Closed closed{frame.unsettled == 0 && !frame.declared_incomplete, {}};
+  Closed closed{frame.unsettled == 0 && !frame.declared_incomplete, presumed, {}};
   if (!frame.receipts.empty()) {
     const auto bundle = std::make_shared<Bundle>();
     bundle->receipts.swap(frame.receipts);

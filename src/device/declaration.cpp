@@ -32,6 +32,7 @@ std::unique_ptr<Device> DeviceContext::make(const DeviceType& type) {
   std::unique_ptr<Device> device = type.make();
   realtime = Realtime(*this);
   declared.produces = type.produces;
+  if (declared.produces) read_source_terms(*this);
   if (type.consumes || declared.frames) {
     const auto handler = [&made = *device](Message message) {
       made.on_message(std::move(message));

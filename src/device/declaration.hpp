@@ -8,6 +8,7 @@
 
 #include "cluster/protocol.hpp"
 #include "device/realtime.hpp"
+#include "device/source_terms.hpp"
 
 namespace tailrace::detail {
 
@@ -33,6 +34,8 @@ struct Declaration {
   std::vector<std::string> outputs{"out"};
   bool has_default_output = true;
   std::optional<FrameOptions> frames;
+  SourceTerms source;
+  std::optional<WindowTerms> windows;                     ///< Set by cut_by_time().
   std::optional<std::chrono::nanoseconds> order_timeout;  ///< Set if "in" is merged by frame.
   std::optional<std::vector<std::uint32_t>> sources;
   bool produces = false;

@@ -123,6 +123,13 @@ void Device::build_frames(FrameOptions options) {
   context_->declaring("build_frames()").frames = std::move(options);
 }
 
+void Device::cut_by_time(unsigned stamp_bits) {
+  detail::Declaration& declared = context_->declaring("cut_by_time()");
+  if (stamp_bits == 0 || stamp_bits > 64) throw Error("cut_by_time(): a stamp has 1 to 64 bits");
+  declared.windows.emplace(detail::read_window_terms(*context_)).stamp_bits = stamp_bits;
+  declared.source.free_running = true;
+}
+
 void Device::announce(std::vector<std::uint32_t> sources) {
   if (context_->connected != nullptr && context_->connected->started()) {
     throw Error("announce() must be called before data flows: in on_connect() at the latest");
@@ -157,6 +164,18 @@ bool Device::wait_readable(int descriptor, Deadline deadline) {
   return context_->session("wait_readable()").wait_readable(descriptor, deadline);
 }
 
+bool Device::busy() {
+  detail::Gauge& gauge = context_->session("busy()").outflow().gauge();
+  gauge.check();
+  return gauge.busy();
+}
+
+bool Device::wait_while_busy() { return context_->session("wait_while_busy()").wait_while_busy(); }
+
+void Device::send_stamped(std::uint32_t source, std::uint64_t stamp, Buffer record) {
+  context_->session("send_stamped()").send_stamped(source, stamp, std::move(record));
+}
+
 const std::string& Device::name() const { return context_->plan.name; }
 std::uint32_t Device::replica() const { return context_->plan.replica; }
 std::uint32_t Device::replicas() const { return context_->plan.replicas; }
@@ -177,6 +196,18 @@ void order_by_frame(Device& device, std::chrono::nanoseconds timeout) {
 }
 
 bool may_see_repeats(Device& device) { return DeviceContext::of(device).plan.may_see_repeats; }
+
+SourceTerms& source_terms_of(Device& device) { return DeviceContext::of(device).declared.source; }
+
+WindowTerms window_terms_of(Device& device) { return read_window_terms(DeviceContext::of(device)); }
+
+void pass_frames(Device& device, std::uint32_t source, std::uint64_t frame) {
+  DeviceContext::of(device).session("pass_frames()").outflow().pass(source, frame);
+}
+
+void tell_builders(Device& device, const std::vector<Notice>& notices) {
+  DeviceContext::of(device).session("tell_builders()").outflow().tell(notices);
+}
 
 std::size_t memory_of(Device& device) { return DeviceContext::of(device).plan.memory; }
 

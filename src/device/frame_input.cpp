@@ -1,5 +1,7 @@
 #include "device/frame_input.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "channel/node_core.hpp"
@@ -23,7 +25,8 @@ FrameInput::FrameInput(Receiver input, FrameOptions options, bool may_repeat)
       timeout_(std::clamp<Clock::duration>(options.timeout, shortest_wait, longest_timeout)),
       read_ahead_(options.read_ahead),
       may_repeat_(may_repeat),
-      assembler_(std::move(options.sources)) {
+      assembler_(std::move(options.sources)),
+      strays_(assembler_, timeout_, read_ahead_ / 4) {
   end_.favour_laggards();
   end_.unpack_whole_frames();
 }
@@ -32,16 +35,27 @@ Result<> FrameInput::step(Message& frame, bool arm, bool emptying) {
   if (!assembler_.has_output() && next_check_ != Clock::time_point::max()) {
     if (const Clock::time_point now = Clock::now(); now >= next_check_) check(now);
   }
+  if (const Clock::time_point due = strays_.next_check(); due != Clock::time_point::max()) {
+    if (const Clock::time_point now = Clock::now(); now >= due) strays_.check(now);
+  }
   if (!assembler_.has_output()) {
     end_.want_senders(!assembler_.empty());
     steer();
     Message message;
     std::uint64_t feed = 0;
     Result<> taken = end_.take(message, arm, feed);
+    if (taken && is_notice(message)) {
+      hear(message, feed);
+      if (passes_notices_) frame = std::move(message);
+      return {};
+    }
+    const bool is_over = taken.status() == Status::end_of_stream ||
+                         (emptying && taken.status() == Status::would_block);
     if (taken) {
       add(std::move(message), feed);
-    } else if (!assembler_.empty() && (taken.status() == Status::end_of_stream ||
-                                       (emptying && taken.status() == Status::would_block))) {
+    } else if (is_over && !strays_.empty()) {
+      strays_.close_one();
+    } else if (is_over && !assembler_.empty()) {
       assembler_.close(assembler_.lowest());
     } else {
       return taken;
@@ -62,18 +76,61 @@ void FrameInput::add(Message message, std::uint64_t feed) {
   const int timeouts =
       may_inherit_ && suppliers_.note_straggler(message) ? timeouts_for_a_straggler : 1;
   suppliers_.note(feed, message);
-  assembler_.add(std::move(message), may_repeat_, [&](std::uint64_t frame) {
-    const Clock::time_point now = Clock::now();
-    timers_.emplace(now + timeouts * timeout_, frame);
-    if (next_check_ == Clock::time_point::max()) next_check_ = now;
-  });
+  const bool is_astray = strays_.take(message, may_repeat_);
+  restart_timers_if_moved();
+  if (is_astray) return;
+  assembler_.add(std::move(message), may_repeat_,
+                 [&](std::uint64_t frame) { start_timer(frame, timeouts * timeout_); });
   while (!timers_.empty() && !assembler_.is_open(timers_.top().second)) timers_.pop();
   // Payloads are bounded by their owners' pools, but tiny parts cost this process's own memory,
   // and a link that mixes sources has to be read however far ahead some of them are.
   constexpr std::size_t least_own_limit = std::size_t{64} << 20U;
   while (assembler_.own_bytes() / 4 > std::max(read_ahead_, least_own_limit / 4)) {
-    assembler_.close(assembler_.lowest());
+    give_up(assembler_.lowest(), true);
   }
+}
+
+void FrameInput::hear(const Message& notices, std::uint64_t feed) {
+  suppliers_.note(feed, notices);
+  for (const Part& part : notices) {
+    if (Notice notice; read_notice(part, notice)) strays_.hear(notice);
+  }
+  restart_timers_if_moved();
+}
+
+void FrameInput::start_timer(std::uint64_t frame, Clock::duration wait) {
+  const Clock::time_point now = Clock::now();
+  timers_.emplace(now + wait, frame);
+  if (next_check_ == Clock::time_point::max()) next_check_ = now;
+}
+
+void FrameInput::restart_timers_if_moved() {
+  if (!strays_.take_change_of_places()) return;
+  timers_ = {};
+  suppliers_.forget_frames();
+  for (const std::uint64_t frame : assembler_.open_frames()) start_timer(frame, timeout_);
+}
+
+/// Closes the frame as it is, unless what held it up turns out to be a stray.
+void FrameInput::give_up(std::uint64_t frame, bool pressed) {
+  const bool found = strays_.suspect(frame, pressed);
+  if (assembler_.is_open(frame) && !(found && pressed)) assembler_.close(frame);
+  restart_timers_if_moved();
+}
+
+std::vector<std::string> FrameInput::take_strays() {
+  std::vector<std::string> sentences;
+  for (const Strays::Finding& stray : strays_.findings()) {
+    const std::optional<std::uint64_t> feed = suppliers_.feed_of(stray.source);
+    const std::string sender = feed ? end_.name_of(*feed) : "";
+    // No frame is named, so that every replica says the same, and the user hears it once.
+    sentences.push_back(fmt::format(
+        "the clock of source {}{} is far {} the others, so its frames go on apart from theirs",
+        stray.source, sender.empty() ? "" : ", sent by " + sender + ",",
+        stray.frame > stray.others ? "ahead of" : "behind"));
+  }
+  strays_.findings().clear();
+  return sentences;
 }
 
 void FrameInput::check(Clock::time_point now) {
@@ -103,7 +160,7 @@ void FrameInput::check(Clock::time_point now) {
     if ((excused || verdict.queued) && (!starved || relieve(frame))) {
       timers_.emplace(excused ? verdict.held_back + timeout_ : now + timeout_ / 8, frame);
     } else {
-      assembler_.close(frame);
+      give_up(frame, false);
     }
   }
   next_check_ = Clock::time_point::max();

@@ -1,9 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <queue>
+#include <string>
+#include <vector>
 
 #include "device/assembler.hpp"
+#include "device/strays.hpp"
 #include "device/suppliers.hpp"
 
 namespace tailrace::detail {
@@ -23,7 +27,7 @@ class FrameInput {
   Result<> step(Message& frame, bool arm, bool emptying = false);
   Clock::time_point next_check() const noexcept {
     // A frame that waits for room in the pool holds up the checks too.
-    return lacks_room_ ? Clock::time_point::max() : next_check_;
+    return lacks_room_ ? Clock::time_point::max() : std::min(next_check_, strays_.next_check());
   }
   /// Whether the next step may read other senders than the channel is now set to.
   bool steering() const noexcept {
@@ -36,11 +40,22 @@ class FrameInput {
   Receiver release() noexcept { return std::move(input_); }
   ReceiveEnd& end() const noexcept { return end_; }
   const Assembler& assembler() const noexcept { return assembler_; }
+  std::uint64_t held_messages() const noexcept {
+    return assembler_.held_messages() + strays_.held_messages();
+  }
+  /// From now on step() gives out the messages of notices too, once it has taken them in.
+  void pass_notices_on() noexcept { passes_notices_ = true; }
+  /// A sentence for each source that has been found astray since the last call.
+  std::vector<std::string> take_strays();
 
  private:
   using Timer = std::pair<Clock::time_point, std::uint64_t>;
 
   void add(Message message, std::uint64_t feed);
+  void hear(const Message& notices, std::uint64_t feed);
+  void start_timer(std::uint64_t frame, Clock::duration wait);
+  void restart_timers_if_moved();
+  void give_up(std::uint64_t frame, bool pressed);
   void check(Clock::time_point now);
   bool relieve(std::uint64_t frame);
   void steer();
@@ -51,10 +66,12 @@ class FrameInput {
   const std::size_t read_ahead_;
   const bool may_repeat_;
   Assembler assembler_;
+  Strays strays_;
   Suppliers suppliers_;
   std::priority_queue<Timer, std::vector<Timer>, std::greater<>> timers_;
   Clock::time_point next_check_ = Clock::time_point::max();
   bool may_inherit_ = false;
+  bool passes_notices_ = false;
   bool muting_ = false;
   bool lacks_room_ = false;
   std::vector<std::uint32_t> awaited_;

@@ -1,5 +1,7 @@
 #include "device/inputs.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "channel/node_core.hpp"
@@ -56,6 +58,9 @@ void Inputs::begin_afresh() {
       port.frames ? port.frames->release() : ChannelAccess::wrap(port.end), std::move(options),
       plan_.may_see_repeats);
   port.counted_frames = {};
+  port.counted_drops = 0;
+  port.told_overfull = false;
+  port.frames->pass_notices_on();
   if (plan_.in_cluster()) port.frames->expect_to_inherit();
 }
 
@@ -72,7 +77,7 @@ void Inputs::forget(const std::shared_ptr<ReceiveEnd>& end) noexcept {
 std::uint64_t Inputs::held() const noexcept {
   if (!ports_.empty() && ports_.front().ordered) return ports_.front().ordered->at_risk();
   if (ports_.empty() || !ports_.front().frames || ports_.front().repeated) return 0;
-  return ports_.front().frames->assembler().held_messages();
+  return ports_.front().frames->held_messages();
 }
 
 Result<> Inputs::take(Port& port, Message& message, bool arm) {
@@ -121,6 +126,19 @@ void Inputs::count(Port& port) {
   counters_.late_parts.add(frames.late_parts - before.late_parts);
   counters_.unexpected_parts.add(frames.unexpected_parts - before.unexpected_parts);
   counters_.repeats.add(frames.repeats - before.repeats);
+  const std::uint64_t dropped = port.frames->assembler().dropped();
+  counters_.frames_dropped.add(dropped - std::exchange(port.counted_drops, dropped));
+  if (const auto source = port.frames->assembler().overfilled_by();
+      source && !std::exchange(port.told_overfull, true)) {
+    orders_.tether().send(Warning{fmt::format(
+        "source {} has brought a frame to {} parts, so the rest go on late: its clock is stuck, or "
+        "frames are too long",
+        *source, Message::part_limit)});
+  }
+  for (std::string& stray : port.frames->take_strays()) {
+    counters_.strays_found.add();
+    orders_.tether().send(Warning{std::move(stray)});
+  }
 }
 
 Inputs::Look Inputs::look(Arrival& arrival, bool arm) {

@@ -66,6 +66,8 @@ class Inputs {
     ReceiverStats counted;
     std::uint64_t collected = 0;
     FrameStats counted_frames;
+    std::uint64_t counted_drops = 0;
+    bool told_overfull = false;
   };
 
   Result<> take(Port& port, Message& message, bool arm);

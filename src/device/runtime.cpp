@@ -96,7 +96,7 @@ class Life {
       bad_input = std::current_exception();
     }
     os::kill_point("device.draining");
-    session_->end_streams(*device_);
+    session_->end_streams(*device_, bad_input != nullptr);
     os::kill_point("device.drained");
     device_->on_stop();
     page_->counters().running_ns.stop(Clock::now());

@@ -4,8 +4,11 @@
 #include <string>
 #include <tailrace/device.hpp>
 #include <variant>
+#include <vector>
 
 #include "cluster/protocol.hpp"
+#include "device/source_terms.hpp"
+#include "message/notice.hpp"
 #include "os/fd.hpp"
 
 namespace tailrace::detail {
@@ -33,6 +36,15 @@ void order_by_frame(Device& device, std::chrono::nanoseconds timeout);
 /// Whether a message may arrive twice, because of a crash on an at-least-once channel upstream or
 /// the restart of a sender.
 bool may_see_repeats(Device& device);
+
+/// A constructor may change their defaults. They have the topology's values from on_connect() on.
+SourceTerms& source_terms_of(Device& device);
+/// Reads the keys of time windows. Only in a constructor.
+WindowTerms window_terms_of(Device& device);
+/// A free-running source has nothing more to send on "out" below that frame.
+void pass_frames(Device& device, std::uint32_t source, std::uint64_t frame);
+/// For a source that `keeps_own_time`.
+void tell_builders(Device& device, const std::vector<Notice>& notices);
 
 /// The device's `memory`.
 std::size_t memory_of(Device& device);

@@ -73,6 +73,7 @@ void Session::start(const Start& order) {
   }
   counters_.running_ns.start(Clock::now());
   inputs_.start(order);
+  connect_outflow(order);
   if (context_.plan.in_cluster() && !context_.plan.heap) orders_.exit_if_orphaned();
   started_ = true;
 }
@@ -87,6 +88,7 @@ void Session::run(Device& device) {
   }
   for (Inputs::Arrival arrival;;) {
     if (orders_.has_chores()) do_chores(device);
+    outflow_.gauge().check();
     if (may_produce()) {
       producing_ = true;
       produces_ = !draining() && device.produce();
@@ -110,6 +112,11 @@ void Session::run(Device& device) {
 
 void Session::handle(Inputs::Arrival& arrival) {
   Message message = std::move(arrival.message);
+  if (is_notice(message)) {
+    // A builder's own frames would overtake a jump.
+    if (run_.open) outflow_.pass_on(message, !context_.declared.frames);
+    return inputs_.done();
+  }
   if (!run_.open) {
     // A run closes only when all of it is acknowledged, so this is a crash's echo of it.
     counters_.repeats.add(message.size());
@@ -169,6 +176,7 @@ void Session::send(std::size_t port, Message& message) {
     opened_outputs_.send(port, message);
     return count_copies();
   }
+  if (outflow_.is_watchful() && !admit(port, message)) return;
   taps_.sample(port, message);
   Outlet& outlet = outputs_[port];
   if (!outlet.end) return counters_.unconnected.add();
@@ -178,10 +186,17 @@ void Session::send(std::size_t port, Message& message) {
     counters_.frames_reached.set(std::max(frame, frame + 1));
   }
   outlet.sampler.consider(message);
-  if (outlet.end->send_express(message)) return count(outlet);
-  const Result<> sent = outlet.end->send(message, Deadline::immediate());
-  sent.status() == Status::would_block ? wait_to_send(outlet, message) : sent.value();
+  outflow_.gauge().note_message(message);
+  if (!outlet.end->send_express(message)) {
+    const Result<> sent = outlet.end->send(message, Deadline::immediate());
+    if (sent.status() != Status::would_block) {
+      sent.value();
+    } else {
+      outflow_.drops_frames() ? outflow_.defer(port, message) : wait_to_send(outlet, message);
+    }
+  }
   count(outlet);
+  outflow_.gauge().check();
 }
 
 void Session::wait_to_send(Outlet& outlet, Message& message) {
@@ -194,7 +209,7 @@ void Session::wait_to_send(Outlet& outlet, Message& message) {
     outlet.end->find_full(outlet.in_the_way);
   }
   for (ChannelCounters* channel : outlet.in_the_way) channel->blocked_ns.start(blocked.start());
-  const Result<> sent = outlet.end->send(message, Deadline::never());
+  const Result<> sent = send_or_raise_busy(outlet, message);
   const Clock::time_point now = Clock::now();
   for (ChannelCounters* channel : outlet.in_the_way) channel->blocked_ns.stop(now);
   sent.value();
@@ -235,7 +250,12 @@ void Session::close_output(std::size_t port) {
 
 Buffer Session::allocate(std::size_t size) {
   Result<Buffer> buffer = node_->allocate(size, Deadline::immediate());
+  outflow_.gauge().note_allocation(size);
   if (buffer.status() != Status::would_block) return std::move(buffer).value();
+  outflow_.gauge().raise();
+  if (outflow_.drops_frames()) {
+    if (Buffer spare = outflow_.allocate_spare(size); !spare.empty()) return spare;
+  }
   const Blocked blocked(counters_, &Counters::memory_ns);
   constexpr auto long_enough_to_mention = std::chrono::seconds(10);
   buffer = node_->allocate(size, long_enough_to_mention);
@@ -249,7 +269,7 @@ Buffer Session::allocate(std::size_t size) {
 bool Session::wait_until(Deadline time) {
   const Spell paced(counters_.idle_ns, &counters_.paced_ns);
   restarting_.reset();
-  while (!draining() && !time.passed()) drain_events_.wait(time);
+  while (!draining() && !time.passed()) sleep_until(time);
   return !draining();
 }
 

@@ -4,6 +4,7 @@
 // alone.
 
 #include "channel/send_end.hpp"
+#include "device/cutter.hpp"
 #include "device/fellowship.hpp"
 #include "device/hold_ups.hpp"
 #include "device/inputs.hpp"
@@ -11,6 +12,7 @@
 #include "device/opened_inputs.hpp"
 #include "device/opened_outputs.hpp"
 #include "device/orders.hpp"
+#include "device/outflow.hpp"
 #include "device/resume_point.hpp"
 #include "device/taps.hpp"
 
@@ -29,7 +31,7 @@ class Session {
   void run(Device& device);
   /// Calls the device's last hooks that may send, ends every stream, waits until all has been
   /// delivered, and closes the run.
-  void end_streams(Device& device);
+  void end_streams(Device& device, bool failed);
   /// Hangs up, so that nothing still in hand is acknowledged as it is destroyed.
   void abort() noexcept;
 
@@ -42,6 +44,9 @@ class Session {
   std::size_t open_output(Sender sender);
   void close_output(std::size_t port);
   OpenedInputs& opened_inputs() noexcept { return opened_inputs_; }
+  Outflow& outflow() noexcept { return outflow_; }
+  void send_stamped(std::uint32_t source, std::uint64_t stamp, Buffer record);
+  bool wait_while_busy();
   Buffer allocate(std::size_t size);
   bool wait_until(Deadline time);
   bool wait_readable(int descriptor, Deadline deadline);
@@ -102,6 +107,16 @@ class Session {
     return (orders_.draining() || orders_.halted()) && !owed_through_;
   }
 
+  // In session_sources.cpp.
+  void connect_outflow(const Start& order);
+  void start_outflow(Device& device);
+  void drain_outflow(bool failed);
+  void close_outflow();
+  bool admit(std::size_t port, Message& message);
+  Result<> send_or_raise_busy(Outlet& outlet, Message& message);
+  /// One sleep, which an order ends. It keeps the busy signal up to date.
+  void sleep_until(Deadline deadline);
+
   // In session_chores.cpp.
   void do_chores(Device& device);
   void set_paused(bool paused);
@@ -137,6 +152,8 @@ class Session {
   OpenedInputs opened_inputs_;
   OpenedOutputs opened_outputs_;
   Taps taps_;
+  Outflow outflow_{*node_, counters_, [this](const std::string& text) { warn(text); }};
+  std::optional<Cutter> cutter_;
   os::EventSet drain_events_;
   /// Those of the message being handled. Whatever is sent meanwhile carries them.
   Receipts receipts_;

@@ -46,7 +46,7 @@ std::string Session::set_option(Device& device, const SetOption& order) {
 
 void Session::wait_for_chores(Deadline deadline) {
   const Spell resting(counters_.idle_ns, &counters_.resting_ns);
-  while (!orders_.has_chores() && !deadline.passed()) drain_events_.wait(deadline);
+  while (!orders_.has_chores() && !deadline.passed()) sleep_until(deadline);
 }
 
 }  // namespace tailrace::detail

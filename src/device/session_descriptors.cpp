@@ -1,5 +1,6 @@
 // What live sources need: to wait for a socket or a driver, and to settle what a crash left owing.
 
+#include <algorithm>
 #include <utility>
 
 #include "device/runtime.hpp"
@@ -17,7 +18,9 @@ bool Session::wait_readable(int descriptor, Deadline deadline) {
   bool readable = false;
   while (!orders_.has_chores() && !draining()) {
     const os::Readable found =
-        os::wait_for_either(descriptor, drain_events_.descriptor(), deadline);
+        os::wait_for_either(descriptor, drain_events_.descriptor(),
+                            std::min(deadline.time(), outflow_.gauge().next_look()));
+    outflow_.gauge().check();
     if (found.other) drain_events_.wait(Deadline::immediate());
     readable = found.wanted;
     if (readable || deadline.passed()) break;

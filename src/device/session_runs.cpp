@@ -61,6 +61,7 @@ void Session::open_run(Device& device, const RunInfo& run) {
   device.on_run_start(run.number);
   run_ = {.open = true, .step = std::move(run_.step)};
   may_send_ = true;
+  start_outflow(device);
 }
 
 void Session::let_run_go() {
@@ -91,6 +92,7 @@ void Session::drain_run(Device& device) {
   if (!inputs_.resting()) opened_inputs_.serve_queued();
   const std::uint64_t taken = counters_.messages_in.get();
   if (std::exchange(run_.drained_at, taken) != taken) device.on_run_drain();
+  drain_outflow(false);
   rest(true);
 }
 
@@ -98,6 +100,7 @@ void Session::close_run(Device& device) {
   if (std::exchange(run_.open, false)) {
     may_send_ = false;
     empty_inputs();
+    close_outflow();
     device.on_run_stop();
   }
   rest(false);
@@ -135,9 +138,10 @@ Deadline Session::answer_step() {
   return Deadline::never();
 }
 
-void Session::end_streams(Device& device) {
+void Session::end_streams(Device& device, bool failed) {
   if (run_.open && run_.drained_at != counters_.messages_in.get()) device.on_run_drain();
   device.on_drain();
+  drain_outflow(failed);
   finish();
   if (run_.open) device.on_run_stop();
 }

@@ -26,6 +26,16 @@ void Suppliers::note(std::uint64_t feed, const Message& message) {
   }
 }
 
+void Suppliers::forget_frames() noexcept {
+  for (auto& [id, source] : sources_) source.highest_frame = 0;
+}
+
+std::optional<std::uint64_t> Suppliers::feed_of(std::uint32_t source) const {
+  const auto found = sources_.find(source);
+  if (found == sources_.end() || found->second.feeds.empty()) return std::nullopt;
+  return found->second.feeds.back();
+}
+
 void Suppliers::observe(ReceiveEnd& end, Clock::time_point now) {
   end.describe_feeds(feeds_);
   for (const FeedState& feed : feeds_) {

@@ -26,6 +26,10 @@ class Suppliers {
   /// every feed counts as able to help the frames up to that one.
   bool note_straggler(const Message& message);
   void note(std::uint64_t feed, const Message& message);
+  /// The sources' ids have begun afresh.
+  void forget_frames() noexcept;
+  /// The feed that last began to bring the source, if any has.
+  std::optional<std::uint64_t> feed_of(std::uint32_t source) const;
   /// Takes a fresh look at the senders.
   void observe(ReceiveEnd& end, Clock::time_point now);
 

@@ -58,6 +58,7 @@ void extract(const std::vector<std::string>& paths, std::uint32_t source, std::F
       const Header& header = part.header;
       sources.insert(header.source);
       if (header.source != source || part.stored_size == 0) continue;
+      if ((header.flags & flag::overlap) != 0) continue;
       places.add({header.frame, header.index, static_cast<std::uint32_t>(header.encoding),
                   part.offset, part.stored_size, message.offset});
     }

@@ -2,6 +2,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -32,6 +33,23 @@ struct IndexLimits {
   std::size_t record_size = std::size_t{1} << 30U;
   /// More runs than this go to a temporary file.
   std::size_t runs_in_memory = Sorter<Run>::usual_capacity;
+  /// A longer step in a source's frame ids, in the file's order, is a jump. 0 looks for none.
+  std::uint64_t max_jump = 0;
+};
+
+/// Where a record lies in a frame that has an overlap. A share's pieces come in this order.
+enum class Zone : std::uint8_t { before, start, middle, end, after };
+
+/// The frames that a source went through between two jumps of its clock.
+struct Era {
+  std::uint64_t first = 0;
+  std::uint64_t last = 0;
+};
+
+struct SourceClock {
+  std::vector<Era> eras;  ///< In the file's order. Past a few, the last one takes in the rest.
+  std::uint64_t jumps = 0;
+  detail::ClockJump first_jump;
 };
 
 /// What goes into one message: a source's share of a frame, or part of a large one.
@@ -42,6 +60,8 @@ struct Piece {
   bool last = true;
   std::size_t size = 0;
   std::vector<Run> runs;
+  /// The `end` of one frame is cut just as the `before` of the next, and `after` as `start`.
+  Zone zone = Zone::middle;
 };
 
 /// Gives out a data file's records in order of frame, source and offset, whatever their order on
@@ -58,6 +78,9 @@ class FileIndex {
   /// Something odd that the user should hear of; or "".
   const std::string& warning() const noexcept { return warning_; }
 
+  /// Empty without a `max_jump`.
+  const std::map<std::uint32_t, SourceClock>& clocks() const noexcept { return clocks_; }
+
   /// Takes the next piece, or returns false at the end. Pieces depend only on the file, the layout
   /// and the limits, so a restarted source numbers them as before.
   bool next(Piece& piece);
@@ -68,6 +91,7 @@ class FileIndex {
   IndexLimits limits_;
   Sorter<Run> runs_;
   std::vector<std::uint32_t> sources_;
+  std::map<std::uint32_t, SourceClock> clocks_;
   std::string fault_;
   std::string warning_;
   std::uint32_t next_index_ = 0;

@@ -126,9 +126,14 @@ std::optional<Record> Layout::parse(Bytes bytes, std::string& fault) const {
                         bytes.size());
     return std::nullopt;
   }
-  if (format == Format::rdh) return parse_rdh(*this, bytes, fault);
   if (format == Format::vdif) return parse_vdif(bytes, fault);
-  return parse_described(*this, bytes.first(needed), fault);
+  std::optional<Record> record = format == Format::rdh
+                                     ? parse_rdh(*this, bytes, fault)
+                                     : parse_described(*this, bytes.first(needed), fault);
+  if (record && !offsets.empty()) {
+    record->stamp = detail::offset_stamp(record->stamp, stamp_bits(), offsets, record->source);
+  }
+  return record;
 }
 
 std::string Layout::describe_clash(const Record& first, const Record& second) const {

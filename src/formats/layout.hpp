@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "device/windows.hpp"
 #include "formats/bytes.hpp"
 
 namespace tailrace::formats {
@@ -53,6 +54,15 @@ struct Layout {
   std::uint32_t length_add = 0;
   std::optional<Field> source{};  ///< With none, every record is of source 0.
   Field frame{};
+
+  /// A record this near the edge of its frame is in the neighbouring one too.
+  std::uint64_t overlap = 0;
+  detail::StampOffsets offsets{};  ///< parse() adds them.
+
+  /// For a widened stamp that is not before first_frame.
+  detail::Window window_of(std::uint64_t stamp) const noexcept {
+    return detail::Window::at(stamp - first_frame, frame_length, overlap);
+  }
 
   /// The bytes that parse() needs. No record is shorter.
   std::size_t header_size() const noexcept;

@@ -81,6 +81,11 @@ std::uint64_t FlowOut::queued() {
   return put_messages_ - std::min(taken, put_messages_ - 1);
 }
 
+Credit FlowOut::credit() {
+  refresh();
+  return {put_bytes_ - taken_bytes_, window_, put_slots_ - taken_slots_, capacity_};
+}
+
 void FlowOut::note_drop() { state_->dropped.fetch_add(1, std::memory_order_relaxed); }
 
 bool FlowOut::claim(std::size_t slots) noexcept {

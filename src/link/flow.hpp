@@ -54,6 +54,7 @@ class FlowOut : public OutLink {
   void say_goodbye() final { state_->goodbye.store(1, std::memory_order_relaxed); }
   void arm(bool patient) final;
   std::uint64_t queued() final;
+  Credit credit() final;
   void arm_for_acknowledgement() final { state_->acknowledgement_wanted.raise(); }
   void note_drop() final;
   void note_stall(const Stall& stall, bool wake) final;

@@ -50,6 +50,14 @@ struct Stall {
   bool spent() const noexcept { return active() && frame == no_more; }
 };
 
+/// What is on a link and has not been taken, and how much may be.
+struct Credit {
+  std::size_t bytes = 0;
+  std::size_t window = 0;
+  std::size_t slots = 0;
+  std::size_t slot_limit = 0;
+};
+
 enum class Offer : std::uint8_t {
   ready,
   full,
@@ -118,6 +126,7 @@ class OutLink {
   virtual void arm(bool patient) = 0;
   /// Messages that have been put and not taken.
   virtual std::uint64_t queued() = 0;
+  virtual Credit credit() = 0;
 
   /// Appends the numbers, counted from 0 and modulo 2^24, of newly acknowledged messages.
   virtual void take_acknowledgements(std::vector<std::uint32_t>& numbers) = 0;

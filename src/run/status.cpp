@@ -1,5 +1,7 @@
 #include "run/status.hpp"
 
+#include <fmt/core.h>
+
 #include <nlohmann/json.hpp>
 
 #include "os/calendar.hpp"
@@ -8,6 +10,7 @@
 #include "run/columns.hpp"
 #include "run/desk_client.hpp"
 #include "run/root/intake.hpp"
+#include "run/root/overload.hpp"
 #include "run/watch/describe.hpp"
 
 namespace tailrace::runner {
@@ -22,6 +25,20 @@ std::string verdicts(const Json& status) {
   if (status.at("bottleneck").is_null()) return lines;
   return lines + "bottleneck: " + word(status.at("bottleneck")) + ", " +
          word(status.at("bottleneck_reason")) + "\n";
+}
+
+std::string dead_times(const Json& status) {
+  std::string lines;
+  for (const Json& device : status.at("devices")) {
+    const double seconds = device.value("dead_seconds", 0.0);
+    if (seconds < 0.005) continue;
+    const auto dropped = device.at("frames_dropped").get<std::uint64_t>();
+    lines += fmt::format("dead time: {:.2f} s, {:.1f}% of the run, at {}{}\n", seconds,
+                         100 * device.at("dead_fraction").get<double>(),
+                         text::printable(device.at("name").get<std::string>()),
+                         dropped == 0 ? "" : fmt::format(", which has dropped {} frames", dropped));
+  }
+  return lines;
 }
 
 std::string table(const Json& status) {
@@ -40,7 +57,8 @@ std::string table(const Json& status) {
                     number("messages_out"), size("bytes_held"), size("bytes_lent"),
                     number("sockets"), number("restarts")});
   }
-  std::string text = in_columns(rows, 3) + verdicts(status) + intake_line_from(status);
+  std::string text =
+      in_columns(rows, 3) + verdicts(status) + dead_times(status) + intake_line_from(status);
   if (!status.contains("run")) return text;
   const Json& run = status.at("run");
   return "run " + run.at("number").dump() + ": " + run.at("state").get<std::string>() + "\n" + text;
@@ -73,6 +91,7 @@ std::string status_json(const std::string& domain, const Census& census, const R
                                  {"messages_out", replica.counters.messages_out.get()},
                                  {"restarts", tally.restarts}});
     add_intake(status["devices"].back(), replica.counters.intake);
+    add_overload(status["devices"].back(), replica.counters);
   }
   add_intake(status, total_intake(census));
   for (const auto& [rank, host] : census.hosts) {

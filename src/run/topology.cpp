@@ -9,6 +9,7 @@
 #include "os/process.hpp"
 #include "os/text.hpp"
 #include "run/channels.hpp"
+#include "run/dropping.hpp"
 #include "run/run_options.hpp"
 #include "run/table_reader.hpp"
 #include "run/validation.hpp"
@@ -237,6 +238,7 @@ Topology load_topology(const std::string& path, const std::vector<std::string>& 
   topology.stock_checked = !partial;
   if (!partial) check_stock_devices(topology, mistakes);
   check_files(topology, mistakes);
+  check_dropping(topology, guess_builders(topology), mistakes);
   return topology;
 }
 

@@ -23,6 +23,11 @@ class Generator final : public SourceDevice {
     if (sources_ == 0 || sources_ > Message::part_limit) {
       reject_option("sources", fmt::format("it must be from 1 to {}", Message::part_limit));
     }
+    if (occupancy_ <= 0 || occupancy_ > 1) {
+      reject_option("occupancy", "it is a fraction, over 0 and at most 1");
+    }
+    detail::source_terms_of(*this).free_running = occupancy_ < 1;
+    if (has_option("jump.source") || has_option("jump.at") || has_option("jump.by")) read_jump();
     if (size_ > detail::memory_of(*this)) {
       reject_option("size", fmt::format("{} is more than this device's `memory` of {}",
                                         text::bytes(size_), text::bytes(detail::memory_of(*this))));
@@ -47,16 +52,47 @@ class Generator final : public SourceDevice {
     if (!start_) begin();
     if (frame_ >= frames_ || own_sources().empty()) return false;
     if (rate_ && !wait_until(due())) return false;
-    for (const std::uint32_t source : own_sources()) {
-      Buffer payload = allocate(size_);
-      fill_generated(payload.bytes(), seed_, source, frame_);
-      send({{.source = source, .frame = frame_}, std::move(payload)});
+    if (triggered_ && busy()) {
+      if (!wait_while_busy()) return false;
+      pace_from_here();
     }
+    for (const std::uint32_t source : own_sources()) send_share(source);
     ++frame_;
     return true;
   }
 
  private:
+  struct Jump {
+    std::uint32_t source = 0;
+    std::uint64_t at = 0;
+    std::int64_t by = 0;
+  };
+
+  void read_jump() {
+    const Jump jump{option<std::uint32_t>("jump.source", 0), option<std::uint64_t>("jump.at"),
+                    option<std::int64_t>("jump.by")};
+    if (jump.source >= sources_) reject_option("jump.source", "there is no such source");
+    if (jump.by < 0 && 0 - static_cast<std::uint64_t>(jump.by) > jump.at) {
+      reject_option("jump.by", "that would go back to before frame 0");
+    }
+    jump_ = jump;
+  }
+
+  void send_share(std::uint32_t source) {
+    const bool jumped = jump_ && source == jump_->source && frame_ >= jump_->at;
+    const std::uint64_t frame = jumped ? frame_ + static_cast<std::uint64_t>(jump_->by) : frame_;
+    if (occupancy_ < 1 && !has_hit(source)) return detail::pass_frames(*this, source, frame + 1);
+    Buffer payload = allocate(size_);
+    fill_generated(payload.bytes(), seed_, source, frame);
+    send({{.source = source, .frame = frame}, std::move(payload)});
+  }
+
+  bool has_hit(std::uint32_t source) const {
+    std::uint64_t draw = 0;
+    fill_generated(std::as_writable_bytes(std::span(&draw, 1)), ~seed_, source, frame_);
+    return static_cast<double>(draw) * 0x1p-64 < occupancy_;
+  }
+
   void read_rate() {
     const auto rate = option<double>("rate");
     if (rate <= 0) reject_option("rate", "it must be over 0; leave it out for no pacing");
@@ -96,7 +132,10 @@ class Generator final : public SourceDevice {
   const std::uint64_t frames_ = option<std::uint64_t>("frames", 1000);
   const std::size_t size_ = option("size", Size{std::size_t{64} << 10U}).bytes;
   const std::uint64_t seed_ = option<std::uint64_t>("seed", 0);
+  const bool triggered_ = option("triggered", false);
+  const double occupancy_ = option("occupancy", 1.0);
   std::optional<double> rate_;
+  std::optional<Jump> jump_;
 
   std::optional<Clock::time_point> start_;
   std::uint64_t frame_ = 0;

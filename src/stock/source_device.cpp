@@ -29,11 +29,15 @@ formats::Layout SourceDevice::layout_option() {
   const std::string format = choice_option("format", {"rdh", "vdif", "records"});
   if (format == "vdif") {
     layout.format = formats::Format::vdif;
+    constexpr std::uint64_t frame_ids_in_an_hour = std::uint64_t{3600} << 24U;
+    detail::source_terms_of(*this).max_jump = frame_ids_in_an_hour;
     return layout;
   }
-  layout.first_frame = option("first_frame", layout.first_frame);
-  layout.frame_length = option("frame_length", layout.frame_length);
-  if (layout.frame_length == 0) reject_option("frame_length", "it must be at least 1");
+  detail::WindowTerms windows = detail::window_terms_of(*this);
+  layout.first_frame = windows.first_frame;
+  layout.frame_length = windows.frame_length;
+  layout.overlap = windows.overlap;
+  layout.offsets = std::move(windows.offsets);
   if (format == "records") {
     read_described_records(layout);
     return layout;

@@ -42,6 +42,8 @@ if(NOT TAILRACE_BRIEF)
   tailrace_scenarios(Control control.py ${programs})
   tailrace_scenarios(NumberedRuns numbered.py ${programs})
   tailrace_scenarios(Recordings recordings.py ${programs})
+  tailrace_scenarios(Overload overload.py ${programs})
+  tailrace_scenarios(Windows windows.py ${programs} "data=${PROJECT_SOURCE_DIR}/../shared/data")
   add_executable(cluster_farmer farmer.cpp)
   set_target_properties(cluster_farmer PROPERTIES
     RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")

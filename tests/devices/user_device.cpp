@@ -7,6 +7,7 @@
 #include <cinttypes>
 #include <csignal>
 #include <cstdio>
+#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <optional>
@@ -303,6 +304,43 @@ struct Talk : tailrace::Device {
   std::uint64_t frame = 0;
 };
 
+/// Sends the 16-byte records of a file, which begin with a source and a stamp of 16 bits each.
+struct Stamped : tailrace::Device {
+  Stamped() { cut_by_time(16); }
+  void on_run_start(std::uint64_t /*run*/) override { file = std::ifstream(path); }
+  bool produce() override {
+    tailrace::Buffer record = allocate(16);
+    if (!file.read(reinterpret_cast<char*>(record.bytes().data()), 16)) return false;
+    std::uint16_t fields[2];
+    std::memcpy(fields, record.view().data(), sizeof fields);
+    send_stamped(fields[0], fields[1], std::move(record));
+    return true;
+  }
+
+  std::string path = path_option("path");
+  std::ifstream file;
+};
+
+/// Sends an empty message, and once the file `gate` exists, more until it is busy. Then it only
+/// waits, and writes down what its hook is told.
+struct Vetoed : tailrace::Device {
+  void on_busy(bool busy) override {
+    if (frame != 0) std::ofstream(path, std::ios::app) << busy << ' ' << frame << '\n';
+  }
+  bool produce() override {
+    if (!std::exchange(begun, true)) send({{}, {}});
+    if (!std::filesystem::exists(gate)) return wait_until(std::chrono::milliseconds(1));
+    if (!wait_while_busy()) return false;
+    while (!busy()) send({{.source = 1, .frame = frame++}, allocate(1024)});
+    return wait_until(tailrace::Deadline::never());
+  }
+
+  std::string path = path_option("log");
+  std::string gate = path_option("gate");
+  bool begun = false;
+  std::uint64_t frame = 0;
+};
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -325,5 +363,7 @@ int main(int argc, char** argv) {
   if (kind == "stamp") return tailrace::run<Stamp>(argc, argv);
   if (kind == "listen") return tailrace::run<Listen>(argc, argv);
   if (kind == "talk") return tailrace::run<Talk>(argc, argv);
+  if (kind == "stamped") return tailrace::run<Stamped>(argc, argv);
+  if (kind == "vetoed") return tailrace::run<Vetoed>(argc, argv);
   return 64;
 }

@@ -32,6 +32,9 @@ expect "$output" "area from -1 to 2: 0.995225"
 output=$(tailrace run "$2/devices/trigger.toml")
 expect "$output" "kept: 10 messages of 3 parts" "rejected: 90 messages of 3 parts"
 
+output=$(tailrace run "$2/devices/triggered.toml")
+expect "$output" "accepted 200 triggers"
+
 output=$(tailrace run "$2/devices/pedestals.toml")
 expect "$output" "3 pedestals, 12288 bytes"
 

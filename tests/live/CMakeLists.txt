@@ -3,5 +3,6 @@ tailrace_scenarios(Udp udp.py ${programs} radar=$<TARGET_FILE:example_live_radar
   reference=$<TARGET_FILE:range-doppler> examples=${PROJECT_SOURCE_DIR}/examples)
 tailrace_scenarios(Ordering ordering.py ${programs})
 tailrace_scenarios(Captures captures.py ${programs})
+tailrace_scenarios(FreeRunning free_running.py ${programs})
 tailrace_scenarios(Streams streams.py ${programs})
 tailrace_scenarios(Realtime realtime.py ${programs})

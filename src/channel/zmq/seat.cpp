@@ -48,6 +48,7 @@ class Seat::Out final : public OutLink {
   }
 
   // ZeroMQ has no word for these.
+  Credit credit() override { return {.window = ~std::size_t{0}, .slot_limit = ~std::size_t{0}}; }
   void end() override {}
   void say_goodbye() override {}
   void take_acknowledgements(std::vector<std::uint32_t>& /*numbers*/) override {}

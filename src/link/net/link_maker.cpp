@@ -59,6 +59,7 @@ class NetOut final : public OutLink {
 
   void arm(bool /*patient*/) override { session_->arm(); }
   std::uint64_t queued() override { return session_->queued(); }
+  Credit credit() override { return session_->credit(); }
   void take_acknowledgements(std::vector<std::uint32_t>& numbers) override {
     session_->take_acknowledgements(numbers);
   }

@@ -203,6 +203,12 @@ std::uint64_t Outbound::queued() {
   return put_.messages - taken_.messages;
 }
 
+Credit Outbound::credit() {
+  const Call call(*this);
+  if (attended()) exchange(true);
+  return {put_.bytes - taken_.bytes, terms.window, put_.slots - taken_.slots, slot_limit};
+}
+
 std::size_t Outbound::bytes_kept(const BlockOwner* pool) {
   const Call call(*this);
   std::size_t bytes = 0;

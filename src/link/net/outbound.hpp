@@ -46,6 +46,7 @@ class Outbound final : public Session {
   void say_goodbye();
   void arm();
   std::uint64_t queued();
+  Credit credit();
   void take_acknowledgements(std::vector<std::uint32_t>& numbers);
   void note_drop();
   void note_stall(const Stall& stall);

@@ -7,6 +7,7 @@
 
 #include "run/restart.hpp"
 #include "run/root/census.hpp"
+#include "run/root/overload.hpp"
 #include "run/watch/bottleneck.hpp"
 
 namespace tailrace::runner {
@@ -38,6 +39,7 @@ struct RunRecord {
   Totals before;
   Totals after;
   Bottleneck bottleneck;
+  Overload overload;
 
   std::uint64_t own(std::uint64_t Totals::* count) const noexcept {
     return after.*count - std::min(after.*count, before.*count);

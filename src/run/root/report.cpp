@@ -8,6 +8,7 @@
 #include "os/fd.hpp"
 #include "os/text.hpp"
 #include "run/root/intake.hpp"
+#include "run/root/overload.hpp"
 #include "run/validation.hpp"
 #include "run/watch/describe.hpp"
 
@@ -25,6 +26,7 @@ Json device_entry(const Record& replica, const std::string& host) {
   entry["rank"] = replica.rank;
   entry["state"] = replica.tally.state;
   add_intake(entry, counters.intake);
+  add_overload(entry, counters);
   return entry;
 }
 
@@ -42,6 +44,7 @@ Json run_entry(const RunRecord& run) {
   entry["bottleneck_cause"] = run.bottleneck.cause;
   entry["bottleneck_reason"] = run.bottleneck.reason;
   add_intake(entry, run.own_intake());
+  add_overload(entry, run.overload);
   return entry;
 }
 
@@ -57,6 +60,7 @@ Json report(const Outcome& outcome) {
   json["hosts"] = outcome.census.hosts.size();
   json["hosts_lost"] = outcome.totals.hosts_lost;
   json["late_parts"] = outcome.totals.late_parts;
+  add_overload(json, total_overload(outcome.topology, outcome.census));
   add_intake(json, total_intake(outcome.census));
   if (outcome.topology.numbered_runs) json["runs"] = Json::array();
   for (const RunRecord& run : outcome.runs) json["runs"].push_back(run_entry(run));

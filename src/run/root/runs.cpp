@@ -36,11 +36,12 @@ std::string describe_end(const RunRecord& run) {
       complete + incomplete == 0
           ? ""
           : fmt::format(", {} frames complete, {} incomplete", complete, incomplete);
-  std::string datagrams = intake_line(run.own_intake());
-  if (!datagrams.empty()) datagrams = "; " + datagrams.substr(0, datagrams.size() - 1);
+  std::string remarks = intake_line(run.own_intake());
+  if (!remarks.empty()) remarks = "; " + remarks.substr(0, remarks.size() - 1);
+  for (const std::string& remark : overload_remarks(run.overload)) remarks += "; " + remark;
   return fmt::format("run {} stopped after {:.2f} s: {}{}; lost: {}, dropped: {}{}", run.number,
                      run.seconds, text::bytes(run.own(&Totals::bytes_produced)), frames,
-                     run.own(&Totals::lost), run.own(&Totals::dropped), datagrams);
+                     run.own(&Totals::lost), run.own(&Totals::dropped), remarks);
 }
 
 }  // namespace
@@ -226,9 +227,9 @@ Runs::Step Runs::after(Step step) const {
 
 void Runs::record() {
   const Totals now = add_up(topology_, census_);
-  records_.push_back({run_->number, run_->started_ns,
-                      std::chrono::duration<double>(Clock::now() - began_).count(),
-                      std::exchange(before_, now), now, watch_.close_run()});
+  records_.push_back(
+      {run_->number, run_->started_ns, std::chrono::duration<double>(Clock::now() - began_).count(),
+       std::exchange(before_, now), now, watch_.close_run(), overload_.lap(topology_, census_)});
 }
 
 void Runs::end_run() {

@@ -87,6 +87,7 @@ class Runs {
   std::uint64_t last_ = 0;
   Clock::time_point began_{};
   Totals before_;
+  OverloadLaps overload_;
   std::vector<RunRecord> records_;
   bool said_ready_ = false;
 };

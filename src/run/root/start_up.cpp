@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "run/diamond.hpp"
+#include "run/dropping.hpp"
 #include "run/validation.hpp"
 
 namespace tailrace::runner {
@@ -43,6 +44,12 @@ bool StartUp::hear(const Record& replica, const detail::Answer& answer) {
 
 std::vector<Brief> StartUp::briefs(bool with_starts) {
   std::vector<Brief> all(topology_.devices.size());
+  std::vector<Builds> builds(all.size());
+  for (std::size_t device = 0; device < all.size(); ++device) {
+    builds[device] = declarations_[device].builds_frames ? Builds::yes : Builds::no;
+  }
+  if (!with_starts) check_dropping(topology_, builds, mistakes_);
+  const auto to_builders = ports_to_builders(topology_, builds);
   for (std::size_t device = 0; device < all.size(); ++device) {
     Brief& brief = all[device] = {declarations_[device].produces, selective_[device]};
     const std::vector<bool> downstream = topology_.downstream_of(device);
@@ -51,7 +58,8 @@ std::vector<Brief> StartUp::briefs(bool with_starts) {
     }
     if (!with_starts) continue;
     brief.start = {sources_for(topology_, device, declarations_, mistakes_),
-                   selective_[device] && is_in_diamond(topology_, device, selective_)};
+                   selective_[device] && is_in_diamond(topology_, device, selective_),
+                   to_builders[device]};
   }
   // There are no cycles, so this comes to rest.
   for (bool changed = with_starts; std::exchange(changed, false);) {

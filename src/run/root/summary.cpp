@@ -7,6 +7,7 @@
 #include "os/text.hpp"
 #include "run/columns.hpp"
 #include "run/root/intake.hpp"
+#include "run/root/overload.hpp"
 #include "run/watch/watch.hpp"
 
 namespace tailrace::runner {
@@ -72,6 +73,9 @@ std::string summary(const Outcome& outcome) {
   const auto mention = [&](const char* what, std::uint64_t count) {
     if (count > 0) text += fmt::format("{}: {}\n", what, count);
   };
+  for (const std::string& remark :
+       overload_remarks(total_overload(outcome.topology, outcome.census)))
+    text += remark + "\n";
   mention("hosts lost", totals.hosts_lost);
   mention("late parts", totals.late_parts);
   mention("parts from unexpected sources", totals.unexpected_parts);

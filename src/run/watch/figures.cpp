@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "run/root/overload.hpp"
+
 namespace tailrace::runner {
 namespace {
 
@@ -60,6 +62,13 @@ constexpr Figure<Record> of_replicas[]{
      [](const Record& replica) { return replica.tally.usage.bytes_held; }, FigureKind::gauge},
     {"bytes_lent", "Memory sent to other processes, and not yet returned.",
      [](const Record& replica) { return replica.tally.usage.bytes_lent; }, FigureKind::gauge},
+    {"dead_ns", "Time for which a source's busy signal was up.", counted<&Counters::dead_ns>,
+     grouped},
+    {"busy_signals", "Times that a source became busy.", counted<&Counters::busy_signals>, grouped},
+    {"frames_dropped", "Frames that a source dropped, or a builder heard were dropped.",
+     [](const Record& replica) { return overload_of(replica.counters).frames_dropped; }, grouped},
+    {"clock_jumps", "Jumps that it found in the clocks of sources.",
+     [](const Record& replica) { return overload_of(replica.counters).clock_jumps; }, grouped},
     {"datagrams_received", "Datagrams that a live source has received.",
      taken_in<&IntakeCounters::received>, grouped},
     {"datagrams_kernel_drops", "Datagrams that the kernel dropped for want of buffer.",

@@ -11,6 +11,7 @@ namespace tailrace::stock::live {
 
 void LiveSource::on_run_start(std::uint64_t /*run*/) {
   counts_ = &detail::counters_of(*this).intake;
+  numbering_.sparse = detail::source_terms_of(*this).free_running;
   reorderer_.emplace(layout_, numbering_, limits_, static_cast<Outlet&>(*this));
   // After a restart, narrow ids go on from where they were.
   const std::uint64_t reached =

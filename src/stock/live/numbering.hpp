@@ -39,6 +39,8 @@ struct Numbering {
   bool by_seconds = false;
   /// Nothing is lost, repeated or garbled on the way, as in a pipe. So nothing is ever discarded.
   bool lossless = false;
+  /// The source is free-running, so a stamp that has no record is no loss.
+  bool sparse = false;
 
   /// Whether a record says its place. If not, places follow the order of arrival.
   bool ordered() const noexcept { return sequence || count == 1; }

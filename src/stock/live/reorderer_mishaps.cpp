@@ -67,7 +67,7 @@ void Reorderer::note_gap(Track& track, const Arrival& record) {
     missing -= track.next.place;
   } else if (numbering_.ends_known()) {
     if (!track.ended) missing += numbering_.count != 0 ? numbering_.count - track.next.place : 1;
-    if (!is_far(record.stamp, track.next.stamp)) {
+    if (!numbering_.sparse && !is_far(record.stamp, track.next.stamp)) {
       missing += units_between(track, record.stamp) * std::max(numbering_.count, 1U);
     }
   }

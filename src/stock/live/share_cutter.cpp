@@ -19,9 +19,10 @@ ShareCutter::ShareCutter(const formats::Layout& layout, const Numbering& numberi
       numbering_(numbering),
       outlet_(outlet),
       strict_(numbering.ends_known() && !numbering.lossless),
-      fixed_(has_fixed_indexes(layout, numbering)) {}
+      fixed_(has_fixed_indexes(layout, numbering)) {
+  cut_windows_if_needed();
+}
 
-/// The one place where a record gets its frame.
 ShareCutter::Position ShareCutter::position_of(std::uint32_t /*source*/,
                                                std::uint64_t stamp) const noexcept {
   const std::uint64_t since = stamp - layout_.first_frame;
@@ -30,6 +31,7 @@ ShareCutter::Position ShareCutter::position_of(std::uint32_t /*source*/,
 }
 
 void ShareCutter::add(Share& share, Arrival&& record) {
+  if (windows_) return add_to_windows(*windows_, share, std::move(record));
   const Position at = position_of(share.source, record.stamp);
   if (fixed_) return send_fixed(share, std::move(record), at);
   if (share.begun && at.frame == share.frame && !share.open) {
@@ -85,11 +87,14 @@ void ShareCutter::send_fixed(const Share& share, Arrival&& record, Position at) 
 }
 
 void ShareCutter::add_late(Share& share, Arrival&& record, bool surplus) {
+  if (windows_ && !surplus) {
+    return windows_->add(share.source, record.stamp, std::move(record.payload), record.user);
+  }
   const Position at = position_of(share.source, record.stamp);
   if (!surplus && (fixed_ || (numbering_.ordered() && layout_.frame_length == 1))) {
     return send_fixed(share, std::move(record), at);
   }
-  if (share.open && at.frame == share.frame && !strict_ && !numbering_.ordered()) {
+  if (!windows_ && share.open && at.frame == share.frame && !strict_ && !numbering_.ordered()) {
     return append(share, std::move(record), share.next_index, false);
   }
   outlet_.pass_on({.source = share.source,
@@ -102,6 +107,7 @@ void ShareCutter::add_late(Share& share, Arrival&& record, bool surplus) {
 }
 
 void ShareCutter::close(Share& share) {
+  if (windows_) return close_windows(*windows_, share);
   if (!std::exchange(share.open, false) || strict_) return;
   if (!share.kept) {
     share.kept = {{.source = share.source, .frame = share.frame, .index = share.next_index}, {}};

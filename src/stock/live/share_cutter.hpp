@@ -4,6 +4,7 @@
 #include <optional>
 #include <tailrace/message.hpp>
 
+#include "device/cutter.hpp"
 #include "stock/live/numbering.hpp"
 
 namespace tailrace::stock::live {
@@ -48,7 +49,7 @@ class ShareCutter {
   ShareCutter(const formats::Layout& layout, const Numbering& numbering, Outlet& outlet);
 
   /// Whether a share may end with no record that says so.
-  bool is_open_ended() const noexcept { return !fixed_ && !strict_; }
+  bool is_open_ended() const noexcept { return windows_ || (!fixed_ && !strict_); }
 
   void add(Share& share, Arrival&& record);
   /// For a record whose turn has passed. A `surplus` one has no place of its own.
@@ -69,6 +70,11 @@ class ShareCutter {
   void append(Share& share, Arrival&& record, std::uint32_t index, bool last);
   void send_fixed(const Share& share, Arrival&& record, Position at);
 
+  // In share_cutter_windows.cpp.
+  void cut_windows_if_needed();
+  void add_to_windows(detail::Cutter& windows, Share& share, Arrival&& record);
+  void close_windows(detail::Cutter& windows, Share& share) const;
+
   const formats::Layout& layout_;
   const Numbering& numbering_;
   Outlet& outlet_;
@@ -76,6 +82,7 @@ class ShareCutter {
   const bool strict_;
   /// A record alone gives its index and `last`, so a late one can still fill its hole.
   const bool fixed_;
+  std::optional<detail::Cutter> windows_;
 };
 
 }  // namespace tailrace::stock::live
