@@ -79,6 +79,7 @@ class PythonDevice final : public Device {
   void on_run_start(std::uint64_t run) override { hook("on_run_start", run); }
   void on_run_drain() override { hook("on_run_drain"); }
   void on_run_stop() override { hook("on_run_stop"); }
+  void on_busy(bool busy) override { hook("on_busy", busy); }
   void on_option(const std::string& key) override { hook("on_option", key); }
   bool produce() override {
     return in_python([&] { return call_method("produce", {runner}).ptr() == Py_True; });
@@ -143,6 +144,19 @@ class PythonDevice final : public Device {
     });
   }
 
+  /// The first `skipped` bytes of the payload stay behind.
+  void send_record(std::uint32_t source, std::uint64_t stamp, py::handle message,
+                   std::size_t skipped) {
+    only_part(held(message).message);
+    Departure departure(message);
+    unlocked([&] {
+      Message taken = std::move(departure.message);
+      Buffer& payload = taken[0].payload;
+      if (skipped != 0) payload.split(skipped);
+      send_stamped(source, stamp, std::move(payload));
+    });
+  }
+
   py::object handle_;
   py::object device_;
   py::object group_;
@@ -174,6 +188,16 @@ void PythonDevice::bind(py::module_& module) {
            [](Self self, const py::iterable& sources, double timeout, std::size_t read_ahead) {
              self.use().build_frames(
                  {vector_of<std::uint32_t>(sources), duration_of(timeout), read_ahead});
+           })
+      .def("cut_by_time",
+           [](Self self, unsigned stamp_bits) { self.use().cut_by_time(stamp_bits); })
+      .def("send_stamped",
+           [](Self self, std::uint32_t source, std::uint64_t stamp, py::handle message,
+              std::size_t skipped) { self.use().send_record(source, stamp, message, skipped); })
+      .def("busy", [](Self self) { return self.use().busy(); })
+      .def("wait_while_busy",
+           [](Self self) {
+             return unlocked([&device = self.use()] { return device.wait_while_busy(); });
            })
       .def("announce",
            [](Self self, const py::iterable& sources) {

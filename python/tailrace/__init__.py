@@ -9,7 +9,7 @@ from ._device import Device, Input, Output, run
 from ._errors import (ClosedError, EndOfStream, Error, ExhaustedError, InputError, InUseError,
                       PeerLostError, RefusedError, TimeoutError, TooLargeError)
 from ._group import Delivery, Envelope, Group
-from ._message import BUILT, LATE, MISSING, Message, Part
+from ._message import BUILT, LATE, MISSING, OVERLAP, Message, Part
 from ._node import Node, NodeStats
 from ._recording import Recording
 from ._reorg import (Dimension, Distribution, Overlap, Reorg, ReorgBuffer, connect_reorgs,
@@ -22,10 +22,10 @@ __version__: str = _native.version
 __all__ = [
     "BUILT", "ClosedError", "Delivery", "Device", "Dimension", "Distribution", "EndOfStream",
     "Envelope", "Error", "ExhaustedError", "FrameBuilder", "FrameStats", "Group", "InUseError",
-    "Input", "InputError", "LATE", "MISSING", "Message", "Node", "NodeStats", "Output", "Overlap",
-    "Pair", "Part", "PeerLostError", "Receiver", "ReceiverStats", "Recording", "RefusedError",
-    "Reorg", "ReorgBuffer", "Replier", "ReplierStats", "Request", "Requester", "RequesterStats",
-    "Sender", "SenderStats", "TimeoutError", "TooLargeError", "connect_reorgs",
+    "Input", "InputError", "LATE", "MISSING", "Message", "Node", "NodeStats", "OVERLAP", "Output",
+    "Overlap", "Pair", "Part", "PeerLostError", "Receiver", "ReceiverStats", "Recording",
+    "RefusedError", "Reorg", "ReorgBuffer", "Replier", "ReplierStats", "Request", "Requester",
+    "RequesterStats", "Sender", "SenderStats", "TimeoutError", "TooLargeError", "connect_reorgs",
     "disconnect_reorgs", "register_type", "run"]
 
 # Tracebacks and pickles should not name the private modules.

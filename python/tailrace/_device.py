@@ -20,7 +20,7 @@ from ._errors import Error, InputError
 from ._group import Group
 from ._message import HeaderValue, Message, Sendable, as_message, stamp
 from ._node import Node
-from ._types import Shape, layout_of
+from ._types import Shape, layout_of, prefix_size
 
 if TYPE_CHECKING:
     from _typeshed import FileDescriptorLike
@@ -110,6 +110,12 @@ class Device:
     def on_stop(self) -> None:
         """Everything sent has been taken, and the outputs are closed."""
 
+    def on_busy(self, busy: bool) -> None:
+        """A source's busy signal has changed: pass it to the trigger, and send nothing from here.
+
+        It is called between two calls of produce(), or from within a send, allocate() or a wait.
+        """
+
     def on_option(self, key: str) -> None:
         """`tailrace ctl set` has changed a key. Rejecting it, as this does, puts it back."""
         self.reject_option(key, "the device cannot change it while it runs")
@@ -178,6 +184,10 @@ class Device:
         """Has on_message() get whole frames: of these sources, or of those announced upstream."""
         self.__runner.native.build_frames(list(sources), timeout, read_ahead)
 
+    def cut_by_time(self, stamp_bits: int = 64) -> None:
+        """In __init__: makes the device a free-running source, for send_stamped()."""
+        self.__runner.native.cut_by_time(stamp_bits)
+
     def announce(self, sources: Iterable[int]) -> None:
         """Tells builders which sources this replica sends. In on_connect() at the latest."""
         self.__runner.native.announce(list(sources))
@@ -202,6 +212,15 @@ class Device:
         """Sends on the port "out": a Message with no copy, or a copy of an array or of bytes."""
         self.__runner.send(0, data, header)
 
+    def send_stamped(self, source: int, stamp: int, record: Sendable) -> None:
+        """Sends a record on "out", in the frame of its stamp. An empty one only tells the time.
+
+        Only the bytes or elements travel, with no type or header.
+        """
+        runner = self.__runner
+        message = as_message(record, {}, runner.node._native, runner.native.allocate)
+        runner.native.send_stamped(source, stamp, message, prefix_size(message.type))
+
     def wants(self, **header: HeaderValue) -> bool:
         """As Output.wants(), for the port "out". Ask before computing a payload."""
         return self.__runner.native.wants(0, header)
@@ -217,6 +236,14 @@ class Device:
         should then return True.
         """
         return self.__runner.native.wait_readable(file, timeout)
+
+    def busy(self) -> bool:
+        """True from when a source has filled to `overload.high`, until it is down to `low`."""
+        return self.__runner.native.busy()
+
+    def wait_while_busy(self) -> bool:
+        """Returns False, at once, when the run is being drained or stopped."""
+        return self.__runner.native.wait_while_busy()
 
     @property
     def node(self) -> Node:

@@ -15,6 +15,7 @@ from ._types import Layout, interpret, layout_of
 MISSING = 1 << 0
 LATE = 1 << 1
 BUILT = 1 << 2
+OVERLAP = 1 << 4
 
 
 class _Payload(_native.Payload):

@@ -135,6 +135,29 @@ class Counter(tailrace.Device):
         self.frames = None
 
 
+class Hits(tailrace.Device):
+    """Fills its own pool once, and then sends records by their stamps."""
+
+    def __init__(self):
+        self.cut_by_time(32)
+        self.signals = []
+
+    def on_connect(self):
+        self.announce([4])
+
+    def on_busy(self, busy):
+        self.signals.append(busy)
+
+    def produce(self):
+        held = self.allocate(900 << 10)
+        was_busy = self.busy()
+        del held
+        print(was_busy, self.wait_while_busy(), self.busy(), self.signals)
+        for stamp in (50, 195, 250):
+            self.send_stamped(4, stamp, np.full(30, stamp))
+        return False
+
+
 class Gatherer(tailrace.Device):
     """Keeps parts past their handler. Its first process dies with four of them."""
 

@@ -135,6 +135,18 @@ class Devices(Case):
             self.assertRaisesRegex(tailrace.InputError, words, tailrace.Recording,
                                    self.folder / pattern)
 
+    def test_the_busy_signal_and_time_windows(self):
+        output = self.finish(self.topology(
+            {"hits": python("Hits", memory="1MiB", frame_length=100, overlap=10),
+             "builder": {"type": "builder"}, "store": {"type": "file-sink", "path": "out.tlr"}},
+            "hits builder", "builder store"))
+        self.assertIn("True True False [True, False]", output)
+        records = [(part.frame, bool(part.flags & tailrace.OVERLAP), part.array(int).tolist())
+                   for frame in tailrace.Recording(self.folder / "out.tlr")
+                   for part in frame if part.nbytes]
+        self.assertEqual(records, [(0, False, [50] * 30), (1, False, [195] * 30),
+                                   (2, True, [195] * 30), (2, False, [250] * 30)])
+
     def faulty(self, status, common={}, kind="Faulty", **options):
         return self.finish(self.topology(
             {"board": {"type": "generator", "sources": 1, "frames": 6, "size": 200},
