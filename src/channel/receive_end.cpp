@@ -53,7 +53,10 @@ inline Result<> ReceiveEnd::take_locked(Message& message, std::unique_ptr<Parcel
       ++stats_.messages;
       stats_.bytes += bytes;
     }
-    taken_at_most_once_ += MessageAccess::has_receipts(taken) ? 0 : 1;
+    if (Counters* const device = device_) {
+      if (!parcel) device->count_taken(bytes);
+      if (!MessageAccess::has_receipts(taken)) device->collected.add();
+    }
     if (ChannelCounters* const counters = inlet.feed->counters) {
       counters->messages.add();
       counters->bytes.add(bytes);
@@ -273,16 +276,6 @@ void ReceiveEnd::favour_laggards() {
   const std::lock_guard lock(lock_);
   favour_laggards_ = true;
   express_ = false;
-}
-
-ReceiverStats ReceiveEnd::counts() const {
-  const std::lock_guard lock(lock_);
-  return stats_;
-}
-
-std::uint64_t ReceiveEnd::taken_at_most_once() const {
-  const std::lock_guard lock(lock_);
-  return taken_at_most_once_;
 }
 
 ReceiverStats ReceiveEnd::stats() const {

@@ -8,7 +8,7 @@
 
 #include "channel/end.hpp"
 #include "channel/unpacking.hpp"
-#include "cluster/channel_counters.hpp"
+#include "cluster/counters.hpp"
 #include "message/access.hpp"
 #include "message/packing.hpp"
 
@@ -88,11 +88,9 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   Spinner& spinner() noexcept { return spinner_; }
   Sleepers& sleepers() noexcept { return sleepers_; }
 
-  /// Without `dropped`, which costs a look at every link.
-  ReceiverStats counts() const;
   ReceiverStats stats() const;
-  /// Of the messages that take() has given, those that their sender would not repeat.
-  std::uint64_t taken_at_most_once() const;
+  /// What take() gives is counted there too. Call it first, and take from one thread only.
+  void count_into(Counters& device) noexcept { device_ = &device; }
 
  private:
   struct Feed {
@@ -174,7 +172,7 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   std::size_t turn_ = 0;
   bool favour_laggards_ = false;
   ReceiverStats stats_;
-  std::uint64_t taken_at_most_once_ = 0;
+  Counters* device_ = nullptr;
   std::uint64_t notices_taken_ = 0;
 
   std::list<Feed> feeds_;

@@ -83,6 +83,8 @@ Result<> ReceiveEnd::open(Parcel& parcel, Message& message) {
   const std::lock_guard lock(lock_);
   ++(outcome ? stats_.messages : stats_.refused);
   stats_.bytes += outcome ? parcel.unpacking.bytes() : 0;
+  if (device_ != nullptr)
+    outcome ? device_->count_taken(parcel.unpacking.bytes()) : device_->lost.add();
   return outcome;
 }
 
@@ -110,6 +112,7 @@ Result<> ReceiveEnd::unpack_frame(Message& frame) {
   MessageAccess::clear(frame);
   lock.lock();
   ++stats_.refused;
+  if (device_ != nullptr) device_->lost.add();
   return outcome;
 }
 

@@ -27,6 +27,14 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
 
   /// The short way, for a message of one part to the only receiver. Returns whether it went.
   [[gnu::always_inline]] bool send_express(Message& message) {
+    return send_express(message, [this](std::size_t bytes) {
+      ++stats_.messages;
+      stats_.bytes += bytes;
+    });
+  }
+  /// The same, but `count(bytes)` stands in for counts() and stats(), which leave the message out.
+  template <class Count>
+  [[gnu::always_inline]] bool send_express(Message& message, Count count) {
     sent_since_waiting = true;
     if (message.size() != 1 || (fork_generation != 0 && !is_own(message)) || !lock_.try_lock())
       return false;
@@ -35,8 +43,7 @@ class SendEnd final : public End, public std::enable_shared_from_this<SendEnd> {
     const std::size_t bytes = part.payload.size();
     last_frame_ = part.header.frame;
     if (!express_ || !only_link_->try_put(message)) return false;
-    ++stats_.messages;
-    stats_.bytes += bytes;
+    count(bytes);
     return true;
   }
   Result<> send(Message& message, Deadline deadline);

@@ -96,6 +96,10 @@ struct Counters {
 
   IntakeCounters intake;
 
+  [[gnu::always_inline]] void count_taken(std::size_t bytes) noexcept {
+    messages_in.add();
+    bytes_in.add(bytes);
+  }
   /// A number that changes whenever the replica gets anything done.
   std::uint64_t progress() const noexcept;
   void stop_watches() noexcept;

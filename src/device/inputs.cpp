@@ -24,7 +24,10 @@ Inputs::Inputs(const std::shared_ptr<NodeCore>& node, Neighbours& neighbours,
     port.declared = &input;
     for (const PortPlan& channel : plan.inputs) {
       if (channel.port != input.port) continue;
-      if (!port.end) port.end = ReceiveEnd::create(node, 0);
+      if (!port.end) {
+        port.end = ReceiveEnd::create(node, 0);
+        port.end->count_into(counters_);
+      }
       neighbours.listen(port.end, channel);
       thinned_ |= channel.thinned;
       port.repeated = port.repeated && channel.at_least_once;
@@ -108,17 +111,7 @@ void Inputs::count_absences(const Message& frame) {
   for (const std::uint32_t source : frame.missing_sources()) absences_.add(source);
 }
 
-void Inputs::count(Port& port) {
-  const ReceiverStats now = port.end->counts();
-  counters_.messages_in.add(now.messages - port.counted.messages);
-  if (!port.repeated) {
-    const std::uint64_t collected = port.end->taken_at_most_once();
-    counters_.collected.add(collected - std::exchange(port.collected, collected));
-  }
-  if (now.refused != port.counted.refused) counters_.lost.add(now.refused - port.counted.refused);
-  counters_.bytes_in.add(now.bytes - port.counted.bytes);
-  port.counted = now;
-  if (!port.frames) return;
+void Inputs::count_frames(Port& port) {
   const FrameStats& frames = port.frames->assembler().stats();
   const FrameStats before = std::exchange(port.counted_frames, frames);
   counters_.frames_complete.add(frames.complete - before.complete);
@@ -151,7 +144,7 @@ Inputs::Look Inputs::look(Arrival& arrival, bool arm) {
     if (outcome.status() == Status::would_block) continue;
     port.ended = outcome.status() == Status::end_of_stream;
     if (port.ended) continue;
-    count(port);
+    if (port.frames) count_frames(port);
     outcome.value();
     arrival.port = port.declared;
     return arrival.message.empty() ? Look::busy : Look::arrived;

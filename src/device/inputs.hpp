@@ -63,15 +63,13 @@ class Inputs {
     std::unique_ptr<OrderedInput> ordered;
     bool repeated = true;  ///< Its senders would send everything again after a crash.
     bool ended = false;
-    ReceiverStats counted;
-    std::uint64_t collected = 0;
     FrameStats counted_frames;
     std::uint64_t counted_drops = 0;
     bool told_overfull = false;
   };
 
   Result<> take(Port& port, Message& message, bool arm);
-  void count(Port& port);
+  void count_frames(Port& port);
   void count_absences(const Message& frame);
   std::uint64_t held() const noexcept;
   Clock::time_point next_check() const noexcept;

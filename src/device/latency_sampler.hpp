@@ -25,9 +25,12 @@ class LatencySampler {
     }
   }
 
-  void consider(Message& message) {
-    if (--left_ == 0) [[unlikely]]
-      sample(message);
+  /// Returns whether its turn had come.
+  [[gnu::always_inline]] bool consider(Message& message) {
+    if (--left_ != 0) [[likely]]
+      return false;
+    sample(message);
+    return true;
   }
 
  private:

@@ -185,17 +185,23 @@ void Session::send(std::size_t port, Message& message) {
       outlet.by_frame && frame >= counters_.frames_reached.get()) {
     counters_.frames_reached.set(std::max(frame, frame + 1));
   }
-  outlet.sampler.consider(message);
+  // The express way copies nothing, so the device's own copies need a look only now and then.
+  if (outlet.sampler.consider(message)) count_copies();
   outflow_.gauge().note_message(message);
-  if (!outlet.end->send_express(message)) {
+  const auto count_express = [&](std::size_t bytes) {
+    counters_.messages_out.add();
+    counters_.bytes_out.add(bytes);
+    if (!outlet.at_least_once) counters_.entrusted.add();
+  };
+  if (!outlet.end->send_express(message, count_express)) {
     const Result<> sent = outlet.end->send(message, Deadline::immediate());
     if (sent.status() != Status::would_block) {
       sent.value();
     } else {
       outflow_.drops_frames() ? outflow_.defer(port, message) : wait_to_send(outlet, message);
     }
+    count(outlet);
   }
-  count(outlet);
   outflow_.gauge().check();
 }
 
@@ -321,6 +327,7 @@ void Session::finish() {
 
 void Session::abort() noexcept {
   counters_.running_ns.stop(Clock::now());
+  count_copies();
   resume_point_->freeze();
   inputs_.close();
   opened_inputs_.hang_up();

@@ -221,7 +221,9 @@ void Crew::judge(Replica& replica, const Death& death) {
   } else if (death.failure) {
     text.clear();
   }
-  retire(replica, {{}, Stage::failed, false, bad_input, text});
+  Ended failed{{}, Stage::failed, false, bad_input};
+  failed.text = std::move(text);
+  retire(replica, std::move(failed));
 }
 
 void Crew::retire(Replica& replica, Ended ended) {
