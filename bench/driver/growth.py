@@ -17,8 +17,8 @@ RUN = "$tailrace run t.toml"
 
 
 def _device(name: str, kind: str, **keys: object) -> str:
-    lines = [f"{key} = {value!r}\n" for key, value in {"type": kind, **keys}.items()]
-    return f"[device.{name}]\n" + "".join(lines)
+    lines = [f"{key} = {value!r}\n" for key, value in keys.items()]
+    return f"[device.{name}]\ntype = '{kind}'\n" + "".join(lines)
 
 
 def _channel(sender: str, receiver: str, pattern: str = "push") -> str:
@@ -65,7 +65,7 @@ class Job:
         if status != 0:
             raise BenchError(f"{self.name} failed:\n{said[-2000:]}")
         self.unread.setdefault(size, []).append(int(said.split()[-1]) / 1024)
-        return usage.ru_utime + usage.ru_stime
+        return float(usage.ru_utime + usage.ru_stime)
 
     def mebibytes(self, size: int) -> float:
         if not self.unread.get(size):

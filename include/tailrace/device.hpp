@@ -111,7 +111,7 @@ class Device {
   template <class T>
   T option(std::string_view key) {
     T value{};
-    read(key, value);
+    read_option(key, value);
     return value;
   }
   template <class T>
@@ -199,11 +199,11 @@ class Device {
 
   void read_values(std::string_view key, bool list, const Parser& parse);
   template <class T>
-  void read(std::string_view key, T& value) {
+  void read_option(std::string_view key, T& value) {
     read_values(key, false, [&](std::string_view text) { detail::parse_option(text, value); });
   }
   template <class T>
-  void read(std::string_view key, std::vector<T>& values) {
+  void read_option(std::string_view key, std::vector<T>& values) {
     read_values(key, true, [&](std::string_view text) {
       T value{};
       detail::parse_option(text, value);

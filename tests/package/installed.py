@@ -8,10 +8,15 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from pathlib import Path
 
 import workshop
 from workshop import ABI, BUILD, PROGRAM, SOURCE, attempt, given, run
+
+sys.path.append(str(SOURCE / "tests/manual"))
+
+from blocks import blocks  # noqa: E402
 
 # It uses what a shared library gets wrong most easily: a variable, and an exception's type.
 USER = """
@@ -82,6 +87,21 @@ def the_deb_runs_time_frames_and_builds_a_new_project():
     workshop.build("mine")
     assert f"{prefix}/lib/libtailrace.so.{ABI} " in run("ldd", "mine/build/bin/mine")
     workshop.expect_project_to_work("tailrace", "mine")
+
+
+def the_tutorial_works_as_written():
+    """A block of code that begins with a comment is the file of that name."""
+    os.environ.update(PATH=f"{PROGRAM.parent}:{os.environ['PATH']}",
+                      CXX=given.compiler, CMAKE_GENERATOR="Ninja")
+    said = []
+    for language, _, text in blocks(SOURCE / "docs/tutorial.md"):
+        if language == "sh":
+            *said, directory = run("bash", "-ec", text + "pwd").splitlines()
+            os.chdir(directory)
+        elif language == "text":
+            assert [line for line in text.splitlines() if line not in said] == [], said
+        else:
+            Path(text.split()[1]).write_text(text)
 
 
 def an_installed_tree_can_be_moved():
