@@ -15,7 +15,7 @@ std::optional<ClockWatch::Step> ClockWatch::note(std::uint32_t source, std::uint
   };
   std::optional<Step> step;
   if (is_new) {
-    if (!agrees(clock_) && !agrees(origin_)) step = {{source, clock_, frame, true}};
+    if (!agrees(clock_) && !agrees(origin_)) step = Step{{source, clock_, frame, true}};
   } else if (!is_near(watched.frame, frame)) {
     const bool mends =
         (watched.left_at && is_near(*watched.left_at, frame) &&

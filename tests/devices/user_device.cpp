@@ -219,15 +219,15 @@ struct Diary : tailrace::Device {
   void on_connect() override { log.open(name() + ".log", std::ios::app); }
   void on_run_start(std::uint64_t run) override {
     if (run == shuns) throw tailrace::InputError("the magnet is off");
-    log << (restarted() ? "resume " : "start ") << run << std::endl;
+    log << (restarted() ? "resume " : "start ") << run << '\n' << std::flush;
   }
   void on_message(Message message) override {
     ++count;
     send(std::move(message));
   }
-  void on_run_drain() override { log << "drain " << std::exchange(count, 0) << std::endl; }
-  void on_run_stop() override { log << "stop" << std::endl; }
-  void on_stop() override { log << "end" << std::endl; }
+  void on_run_drain() override { log << "drain " << std::exchange(count, 0) << '\n' << std::flush; }
+  void on_run_stop() override { log << "stop" << '\n' << std::flush; }
+  void on_stop() override { log << "end" << '\n' << std::flush; }
 
   std::uint64_t shuns = option<std::uint64_t>("shuns", UINT64_MAX);
   std::uint64_t count = 0;

@@ -2,7 +2,8 @@
 // compares every byte. The job is split in two at each place in turn, with its ranks shuffled, so
 // seven ranks try groups of every size up to seven.
 //
-// `oracle SEED CASES` has CASES for each of the two kinds of memory, each collective and each split.
+// `oracle SEED CASES` has CASES for each of the two kinds of memory, each collective and each
+// split.
 //
 // `oracle traffic` has a broadcast, an all-reduce and an all-gather of 8 MiB, and no MPI.
 
