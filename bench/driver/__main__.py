@@ -88,7 +88,8 @@ def main() -> int:
         print(f"measured {case.name} in {time.monotonic() - start:.0f} s", file=sys.stderr)
     print(f"\n{machine.describe()}; medians of {options.rounds} rounds\n\n{table(results)}")
     if options.json:
-        document = {"machine": machine.describe(), "cases": [asdict(each) for each in results]}
+        document = {"suite": options.suite, "machine": machine.describe(),
+                    "cases": [asdict(each) for each in results]}
         options.json.write_text(json.dumps(document, indent=2) + "\n")
     return 0
 

@@ -18,6 +18,7 @@ class Result:
     peers: Mapping[str, float]
     limit: float | None
     vs_best_peer: float | None
+    spread: tuple[float, float] | None  # The worst and the best round of `vs_best_peer`.
     of_limit: float | None
     rounds: Sequence[Mapping[str, float]]
     peer_settings: Mapping[str, Settings]
@@ -49,16 +50,17 @@ def summarise(case: Case, entries: Sequence[Entry]) -> Result:
     peers = [name for name in medians if name not in (TAILRACE, LIMIT)]
     absent: dict[str, Settings] = {name: {"left_out": why} for name, why in case.left_out.items()}
 
-    def against(rivals: Sequence[str]) -> float | None:
-        if TAILRACE not in medians or not rivals:
-            return None
-        return median(min(case.advantage(each[TAILRACE], each[rival]) for rival in rivals)
-                      for each in rounds)
+    def against(rivals: Sequence[str]) -> list[float]:
+        return [min(case.advantage(each[TAILRACE], each[rival]) for rival in rivals)
+                for each in rounds if rivals and TAILRACE in medians]
 
+    over_peers, over_limit = against(peers), against([LIMIT] if LIMIT in medians else [])
     return Result(
         name=case.name, unit=case.unit, tailrace=medians.get(TAILRACE),
         peers={name: medians[name] for name in peers}, limit=medians.get(LIMIT),
-        vs_best_peer=against(peers), of_limit=against([LIMIT] if LIMIT in medians else []),
+        vs_best_peer=median(over_peers) if over_peers else None,
+        spread=(min(over_peers), max(over_peers)) if over_peers else None,
+        of_limit=median(over_limit) if over_limit else None,
         rounds=rounds, peer_settings={name: settings[name] for name in peers} | absent,
         tailrace_settings=settings.get(TAILRACE), limit_settings=settings.get(LIMIT))
 
