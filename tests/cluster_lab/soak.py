@@ -38,7 +38,7 @@ def _stream(place, name, size, rate):
                 "memory = '128MiB'; restart = 'on-failure'; max_restarts = 1000000")
 
     return [_generator(name, size, rate, f"rate = {rate}; {keys(0, 1)}"),
-            device(f"{name}_builder", "builder", f"timeout = '5min'; {keys(1, 2, 3)}"),
+            device(f"{name}_builder", "builder", f"timeout = '10s'; {keys(1, 2, 3)}"),
             device(f"{name}_relay", "relay", keys(2, 3)),
             device(f"{name}_store", "file-sink", f"path = '{name}.tlr'; {keys(3)}"),
             channel(name, f"{name}_builder", BY_FRAME, SURE),
