@@ -4,10 +4,10 @@
 #include <cstdio>
 #include <tailrace/group.hpp>
 
-int main() try {
+int main(int argc, char** /*argv*/) try {
   tailrace::Node node;
-  // A world that is not the process's first has to reach the launcher anew.
-  tailrace::Group::world(node).barrier().value();
+  // With any argument, the world is not the process's first, and has to reach the launcher anew.
+  if (argc > 1) tailrace::Group::world(node).barrier().value();
   auto world = tailrace::Group::world(node);
   tailrace::Result<> met = world.barrier();
   if (world.rank() == 2) static_cast<void>(std::raise(SIGKILL));

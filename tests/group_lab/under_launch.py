@@ -36,7 +36,7 @@ def the_heat_example_gives_one_answer_on_any_number_of_ranks():
 
 
 def one_death_does_not_end_the_others():
-    status, lines, errors = _finish(_start("-n", 4, PROGRAMS["oracle"], "survive"))
+    status, lines, errors = _finish(_start("-n", 4, PROGRAMS["survivor"]))
     assert status == 128 + signal.SIGKILL and "rank 2 was killed by SIGKILL" in errors
     assert [line[:48] for line in lines] == [
         f"{rank} of 3, whose sum is 4, after peer lost: rank 2 " for rank in range(3)], lines

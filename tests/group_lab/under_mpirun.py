@@ -45,7 +45,7 @@ def collectives_cross_the_network_once_a_host(lab):
 
 def survivors_on_several_hosts_go_on(lab):
     lab.hosts(2)
-    job = lab.launch([lab.survivor], per_host=2, survive=True)
+    job = lab.launch([lab.survivor, "again"], per_host=2, survive=True)
     job.await_text("whose", times=3)
     said = sorted(line for line in job.lines() if "whose" in line)
     assert [line.split(" has")[0] for line in said] == [

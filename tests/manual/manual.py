@@ -29,7 +29,9 @@ def every_block_of_cpp_is_compiled_and_does_what_it_says(lab):
     host, = lab.hosts(1)
     lab.name_hosts(f"{host.ip()} host1 builder1 db1 sink1\n")
     _succeed(host, lab.code, "--gtest_filter=-Launched.*")
-    _succeed(host, lab.tailrace, "launch", "-n", "2", lab.code, "--gtest_filter=Launched.*")
+    for test in ("RanksSendAndSum", "TheReadmeSums"):
+        assert f"OK ] Launched.{test}" in _succeed(
+            host, lab.tailrace, "launch", "-n", "2", lab.code, f"--gtest_filter=*.{test}")
 
     Path("card").write_bytes(bytes(950))
     write(*(device(name, [lab.code, name]) for name in ("card", "calibrated", "threshold")),

@@ -1,6 +1,7 @@
 #include "link/ucx/fabric.hpp"
 
 #include <array>
+#include <atomic>
 #include <cstring>
 
 #include "os/spin_lock.hpp"
@@ -49,15 +50,29 @@ ucs_status_t hand_on(void* fabric, const void* head, std::size_t head_size, void
                                 (about->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV) != 0);
 }
 
+struct Fabrics {
+  std::uint32_t generation = os::fork_generation();
+  std::mutex mutex;
+  std::array<std::unique_ptr<Fabric>, 2> both;
+};
+
+std::atomic<Fabrics*> fabrics_in_use{nullptr};
+
+/// At exit UCX takes itself apart, and aborts if it is driven meanwhile. This runs before that, and
+/// after the destructors of the program's static objects, which may still need the fabric.
+[[gnu::destructor]] void stop_fabrics() {
+  Fabrics* const known = fabrics_in_use;
+  if (known == nullptr || known->generation != os::fork_generation()) return;
+  const std::lock_guard lock(known->mutex);
+  for (const std::unique_ptr<Fabric>& fabric : known->both) {
+    if (fabric) fabric->stop_driving();
+  }
+}
+
 }  // namespace
 
 Fabric& Fabric::get(bool loopback) {
-  struct Fabrics {
-    std::uint32_t generation = os::fork_generation();
-    std::mutex mutex;
-    std::array<std::unique_ptr<Fabric>, 2> both;
-  };
-  static Fabrics& known = *new Fabrics;
+  static Fabrics& known = *(fabrics_in_use = new Fabrics);
   if (known.generation != os::fork_generation())
     throw Error("UCX cannot be used in the child of a process that has used it");
   const std::lock_guard lock(known.mutex);
@@ -80,6 +95,11 @@ Fabric::Fabric(bool loopback)
   news_.watch(descriptor_);
   naps_.watch(bell_.descriptor());
   os::start_quiet_thread("tailrace-ucx", [this] { drive(); }).detach();
+}
+
+void Fabric::stop_driving() {
+  const std::lock_guard lock(mutex);
+  stopped_ = true;
 }
 
 void Fabric::progress() {
@@ -105,6 +125,7 @@ void Fabric::drive() {
   constexpr auto nap = std::chrono::milliseconds(1);
   for (;;) {
     std::unique_lock lock(mutex);
+    if (stopped_) return;
     const bool naps = napping_ = polls_ > busy_polls;
     progress();
     polls_ = 0;

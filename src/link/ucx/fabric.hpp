@@ -52,6 +52,9 @@ class Fabric {
   Fabric(const Fabric&) = delete;
   Fabric& operator=(const Fabric&) = delete;
 
+  /// Once this returns, the fabric's own thread calls UCX no more.
+  void stop_driving();
+
   std::mutex mutex;
 
   // With the mutex held.
@@ -76,6 +79,7 @@ class Fabric {
   const os::EventSet news_, naps_;
   unsigned polls_ = 0;
   bool napping_ = false;
+  bool stopped_ = false;
 };
 
 }  // namespace tailrace::detail::ucx
