@@ -40,20 +40,23 @@ target_include_directories(tailrace SYSTEM PRIVATE
 target_link_libraries(tailrace PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(tailrace tailrace_layers)
 
-# What only the program needs. Tests link it too.
-tailrace_sources(program_sources src/formats src/stock src/run)
-add_library(tailrace_program STATIC ${program_sources})
-target_include_directories(tailrace_program PUBLIC src)
-target_include_directories(tailrace_program SYSTEM PRIVATE "${pcap_include}")
-target_link_libraries(tailrace_program
-  PUBLIC tailrace fmt::fmt nlohmann_json::nlohmann_json
-  PRIVATE PkgConfig::toml PkgConfig::xxhash)
+# What the program has beyond the library. Tests link these too, and Python the first.
+foreach(folder formats stock run)
+  tailrace_sources(sources src/${folder})
+  add_library(tailrace_${folder} STATIC EXCLUDE_FROM_ALL ${sources})
+endforeach()
+target_include_directories(tailrace_formats PUBLIC src)
+target_link_libraries(tailrace_formats
+  PUBLIC tailrace fmt::fmt nlohmann_json::nlohmann_json PRIVATE PkgConfig::xxhash)
+target_include_directories(tailrace_stock SYSTEM PRIVATE "${pcap_include}")
+target_link_libraries(tailrace_stock PUBLIC tailrace_formats)
+target_link_libraries(tailrace_run PUBLIC tailrace_stock PRIVATE PkgConfig::toml)
 
 add_subdirectory(cli)
 add_subdirectory(web)
 if(NOT PROJECT_IS_TOP_LEVEL AND NOT TAILRACE_INSTALL)
   # Another project builds the program only if it asks for it.
-  set_target_properties(tailrace_program tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 if(TAILRACE_INSTALL)
   include(cmake/Install.cmake)

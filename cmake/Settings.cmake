@@ -43,6 +43,11 @@ if(TAILRACE_WERROR)
   add_compile_options(-Werror)
 endif()
 
+if(TAILRACE_TESTS AND "$ENV{TAILRACE_BRIEF}")
+  # Line numbers cost a tenth of a build, and a trace has its functions' names without them.
+  add_compile_options(-g0)
+endif()
+
 find_program(TAILRACE_CCACHE ccache)
 if(TAILRACE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # Without this sloppiness, ccache passes over whatever uses a precompiled header.

@@ -33,7 +33,7 @@ set_target_properties(tailrace_python PROPERTIES
 target_include_directories(tailrace_python SYSTEM PRIVATE "${pybind11_include}")
 target_compile_definitions(tailrace_python PRIVATE TAILRACE_VERSION="${PROJECT_VERSION}")
 # It has its own copy of the library, whose internals it uses, and shares none of it.
-target_link_libraries(tailrace_python PRIVATE tailrace_program)
+target_link_libraries(tailrace_python PRIVATE tailrace_formats)
 target_link_options(tailrace_python PRIVATE -Wl,--exclude-libs,ALL)
 if(TAILRACE_TESTS)
   target_compile_options(tailrace_python PRIVATE -O0 -g0)

@@ -8,7 +8,7 @@ if(TAILRACE_BRIEF)
   set_property(DIRECTORY ../examples PROPERTY EXCLUDE_FROM_ALL ON)
   # Whole topologies are left to the plain build, as are long runs whose paths shorter tests take too.
   set(left_out_folders run)
-  set_target_properties(tailrace_program tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)
   set(left_out_tests
     Both/Pools.NeverFragment* Every/Waiting.*/ucx Every/Building.*/ucx Every/Patterns.*/ucx
     RemoteCalls.WaitForStart* Nesting.GoesAsDeep*)
@@ -33,7 +33,7 @@ function(tailrace_test folder)
   target_link_libraries(test_${folder} PRIVATE tailrace fmt::fmt nlohmann_json::nlohmann_json
     GTest::gmock_main rapidcheck)
   if(folder MATCHES "^(formats|stock|run)$")
-    target_link_libraries(test_${folder} PRIVATE tailrace_program)
+    target_link_libraries(test_${folder} PRIVATE tailrace_${folder})
   endif()
   gtest_discover_tests(test_${folder} DISCOVERY_MODE PRE_TEST TEST_FILTER "*-${left_out_tests}"
     PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
