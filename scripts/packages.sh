@@ -19,7 +19,7 @@ test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin py
 bench_packages=("${build_packages[@]}" "${peer_library_packages[@]}" openmpi-bin mpich iceoryx
   ucx-utils iproute2 util-linux mount hostname nftables time)
 # For tests/package, in which Clang lists what the public headers declare.
-test_packages+=("${deb_packages[@]}" git clang-19)
+test_packages+=("${deb_packages[@]}" git clang-19 groff-base)
 # For tests/watch. Of Prometheus it uses only promtool.
 test_packages+=(chromium)
 test_service_packages=(prometheus)

@@ -143,8 +143,7 @@ def the_manual_page_has_all_that_help_has():
         options = set(re.findall(r"^  (-[\w-]+)", run(PROGRAM, command, "--help"), re.M))
         assert set(re.findall(r"^\.TP\n\\fB(-[\w-]+)", text, re.M)) == options - {"-h"}, command
     assert all(option in page for option in re.findall(r"--\w+", overview))
-    if shutil.which("groff"):
-        assert attempt("groff", "-man", "-Tutf8", "-ww", "-z", BUILD / "tailrace.1").stderr == ""
+    assert attempt("groff", "-man", "-Tutf8", "-ww", "-z", BUILD / "tailrace.1").stderr == ""
 
 
 if __name__ == "__main__":
