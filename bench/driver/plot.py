@@ -1,4 +1,4 @@
-"""Draws each case's advantage over its best peer. Arguments: the picture, and suites' JSON files."""
+"""Draws each case's advantage over its best peer. Arguments: a picture, and suites' results."""
 
 import json
 import sys

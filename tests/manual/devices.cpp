@@ -58,7 +58,7 @@ struct Mine : tailrace::Device {
 #include "writing-devices.2.inc"
 #include "writing-devices.3.inc"
 
-  void on_connect() override {
+  void on_drain() override {
     tailrace::Message plot = message_of(node(), {});
 #include "writing-devices.4.inc"
   }
