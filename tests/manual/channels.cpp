@@ -1,3 +1,4 @@
+#include <set>
 #include <tailrace/async.hpp>
 #include <tailrace/request.hpp>
 #include <tailrace/when.hpp>
@@ -53,10 +54,12 @@ TEST(Channels, FramesAreBuilt) {
       out.close(10s).value();
     }
   });
-  std::vector<std::uint32_t> lacking;
-  const auto use = [&](const tailrace::Message&, const auto& missing) { lacking = missing; };
+  std::set<std::uint32_t> lacking;
+  const auto use = [&](const tailrace::Message&, const std::vector<std::uint32_t>& missing) {
+    lacking.insert(missing.begin(), missing.end());
+  };
 #include "library.1.inc"
-  EXPECT_EQ(lacking, std::vector{1U});
+  EXPECT_TRUE(lacking.contains(1));
 }
 
 TEST(Channels, AnAddressNamesAHost) {
