@@ -2,7 +2,7 @@
 
 Afterwards every frame must be recorded once and intact. The supervisors and each device's first
 replica are never killed, so whatever they leak adds up: their memory, descriptors and mappings must
-be no more in the last quarter than in the second.
+be no more in the last quarter than in the third.
 """
 
 import collections
@@ -24,7 +24,8 @@ SECONDS = int(os.environ.get("TAILRACE_SECONDS", "1800"))
 STREAMS = [("tiny", 40, 200), ("page", 8192, 20), ("bulk", 300_000, 1)]
 SOURCES = 4
 # What may come and go with the load: buffers, links that are being remade, and the pool's segments.
-SLACK = {"KiB": 4096, "descriptors": 8, "mappings": 16}
+# A builder also remembers its last 65,536 frames, in 20 MiB, which for tiny takes 1,000 s.
+SLACK = {"KiB": 2048 if SECONDS >= 1800 else 8192, "descriptors": 8, "mappings": 16}
 
 
 def _generator(name, size, rate, keys):
@@ -71,13 +72,16 @@ def _strike(dice, hosts, victims, everyone):
 
 
 def _expect_flat(samples):
+    growing = []
     for name, series in samples.items():
         quarter = len(series) // 4
         for kind, slack in SLACK.items():
             early, late = (statistics.median(sample[kind] for sample in stretch)
-                           for stretch in (series[quarter:2 * quarter], series[-quarter:]))
+                           for stretch in (series[2 * quarter:3 * quarter], series[-quarter:]))
             print(f"{name}: {kind} from {early:.0f} to {late:.0f}")
-            assert late <= early + slack, f"{name} holds ever more {kind}"
+            if late > early + slack:
+                growing.append(f"{name} holds ever more {kind}")
+    assert not growing, growing
 
 
 def _digest(lab, path, source):
