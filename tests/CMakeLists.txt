@@ -17,6 +17,11 @@ if(TAILRACE_BRIEF)
     list(APPEND left_out_folders formats stock typed message)
     # UCX is not built for it, and passes data between its threads by means that it cannot see.
     list(APPEND left_out_tests */ucx)
+    # What these look for is memory that is reused too soon.
+    list(APPEND left_out_tests *KilledInAChain*)
+  else()
+    # These look for races.
+    list(APPEND left_out_tests Every/Waiting.*/tcp)
   endif()
 endif()
 list(JOIN left_out_tests ":" left_out_tests)

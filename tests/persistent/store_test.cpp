@@ -210,7 +210,9 @@ TEST_F(Persistent, TalliesThatWereTidiedAwayInARaceArePutBack) {
   ASSERT_EQ(roster_of(writer).current("gains"), detail::stamp_of(2));
   for (const std::string& tally : domain.list(os::tally_prefix)) domain.remove(tally);
   for (const std::string& member : domain.list(".member")) domain.connect(member);
-  ASSERT_TRUE(eventually([&] { return roster_of(writer).current("gains") != 0; }));
+  // A node that has yet to fetch the second version may put its tally back first.
+  ASSERT_TRUE(
+      eventually([&] { return roster_of(writer).current("gains") == detail::stamp_of(2); }));
   Node late = make_node();
   EXPECT_EQ(current(late, "gains"), "2:8");
 }
