@@ -30,7 +30,11 @@ class Buffer {
   Buffer(Buffer&& other) noexcept
       : block_(std::exchange(other.block_, nullptr)),
         data_(std::exchange(other.data_, nullptr)),
-        extent_(std::exchange(other.extent_, 0)) {}
+        extent_(std::exchange(other.extent_, 0)) {
+    // The fields have often just been stored one by one. A load of two at once would have to wait
+    // until those stores, and all before them, had reached the cache.
+    asm("" : "+r"(data_));
+  }
   Buffer& operator=(Buffer&& other) noexcept {
     Buffer taken(std::move(other));
     std::swap(block_, taken.block_);

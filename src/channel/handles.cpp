@@ -36,8 +36,9 @@ Sender::~Sender() {
 }
 
 Result<> Sender::send(Message&& message, Deadline deadline) {
-  if (end_ && end_->send_express(message)) return {};
-  return send_the_long_way(end_.get(), message, deadline);
+  detail::SendEnd* const end = end_.get();
+  if (end != nullptr && end->send_express(message)) [[likely]] return {};
+  return send_the_long_way(end, message, deadline);
 }
 
 bool Sender::wants(const Header& header) const { return end_ && end_->wants(header); }

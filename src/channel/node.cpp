@@ -72,11 +72,13 @@ Receiver open_receiver(const std::shared_ptr<detail::NodeCore>& core, std::strin
   return receiver;
 }
 
-Result<Buffer> allocate_from_pool(detail::NodeCore& core, std::size_t size, Deadline deadline) {
-  Result<Buffer> buffer = core.allocate(size, deadline);
+[[gnu::noinline]] Result<Buffer> allocate_in_general(detail::NodeCore* core, std::size_t size,
+                                                     Deadline deadline) {
+  if (core == nullptr) return Result<>(Status::closed);
+  Result<Buffer> buffer = core->allocate(size, deadline);
   // A caller that polls is held back for as long as it keeps failing.
   if (buffer.status() == Status::would_block)
-    detail::StallNotice(core.stalls(), true).before_sleep();
+    detail::StallNotice(core->stalls(), true).before_sleep();
   return buffer;
 }
 
@@ -102,9 +104,11 @@ Node::~Node() {
 }
 
 Result<Buffer> Node::allocate(std::size_t size, Deadline deadline) {
-  if (!core_) return Result<>(Status::closed);
-  if (size <= inline_limit) return core_->allocate(size, deadline);
-  return allocate_from_pool(*core_, size, deadline);
+  using Spares = detail::SmallBlock::Cache;
+  if (size <= inline_limit && core_ && core_->is_open() && Spares::has_spare()) [[likely]] {
+    return Spares::take_spare()->open(size);
+  }
+  return allocate_in_general(core_.get(), size, deadline);
 }
 
 Result<> Node::compress(Part& part, Compression compression, Deadline deadline) {

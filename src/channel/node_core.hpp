@@ -28,10 +28,12 @@ class NodeCore {
            Holding holding = Holding::everything);
   ~NodeCore();
 
+  /// Relaxed: a call that races with close() may go either way.
+  bool is_open() const noexcept { return !inherited() && !closed_.load(std::memory_order_relaxed); }
   Result<Buffer> allocate(std::size_t size, Deadline deadline) {
-    // Relaxed: a call that races with close() may go either way.
-    if (inherited() || closed_.load(std::memory_order_relaxed)) return Result<>(Status::closed);
-    return size > inline_limit ? allocate(*pool_, size, deadline) : allocate_small(size);
+    if (!is_open()) return Result<>(Status::closed);
+    return size > inline_limit ? allocate(*pool_, size, deadline)
+                               : SmallBlock::Cache::take()->open(size);
   }
   /// In shared memory, even if the node's pool is on the heap. It never waits.
   Result<Buffer> allocate_shared(std::size_t size) {
@@ -83,11 +85,6 @@ class NodeCore {
   NodeStats stats();
 
  private:
-  static Result<Buffer> allocate_small(std::size_t size) {
-    Result<Buffer> small;
-    SmallBlock::Cache::take()->fill(*small, size, true);
-    return small;
-  }
   Result<Buffer> allocate(Pool& pool, std::size_t size, Deadline deadline);
   /// `take(effort)` tries to get `size` bytes of the pool, and says whether it did.
   template <class Take>

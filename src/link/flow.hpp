@@ -129,13 +129,13 @@ class FlowIn : public InLink {
   /// Call when the slots have been read, and before anyone can see the message: from here on the
   /// sender will not give it to another receiver.
   Take count_take(std::size_t slots, std::size_t bytes) noexcept {
-    taken_slots_ += slots;
-    taken_bytes_ += bytes;
+    FlowState& state = *state_;
+    const std::uint64_t all_slots = taken_slots_ += slots;
     // Relaxed: published by [taken], and only ever too low without it.
-    state_->taken_bytes.store(taken_bytes_, std::memory_order_relaxed);
-    state_->taken_messages.store(++taken_messages_, std::memory_order_relaxed);
-    state_->taken_slots.store(taken_slots_, std::memory_order_release);  // [taken]
-    return state_->credit_wanted.wanted() ? offer_credit() : Take::message;
+    state.taken_bytes.store(taken_bytes_ += bytes, std::memory_order_relaxed);
+    state.taken_messages.store(++taken_messages_, std::memory_order_relaxed);
+    state.taken_slots.store(all_slots, std::memory_order_release);  // [taken]
+    return state.credit_wanted.wanted() ? offer_credit() : Take::message;
   }
 
   std::uint64_t taken_slots() const noexcept { return taken_slots_; }

@@ -34,6 +34,11 @@ struct alignas(64) SmallBlock {
     BufferAccess::fill(buffer, &block, bytes.data(), size, writable);
     return bytes.data();
   }
+  /// The first handle to this block, writable.
+  Buffer open(std::size_t size) noexcept {
+    block.begin_use();
+    return BufferAccess::adopt(&block, bytes.data(), size, true);
+  }
   /// Whether this is the only handle to a small block.
   static bool is_last_handle(const Block* block) noexcept {
     return block != nullptr && block->owner == nullptr &&

@@ -20,8 +20,8 @@ void yield() noexcept;
 /// store, so its holder does not wait for its writes to reach a peer's core.
 class SpinLock {
  public:
-  void lock() noexcept {
-    if (!try_lock()) lock_contended();
+  [[gnu::always_inline]] void lock() noexcept {
+    if (!try_lock()) [[unlikely]] lock_contended();
   }
   bool try_lock() noexcept { return !held_.exchange(true, std::memory_order_acquire); }
   void unlock() noexcept { held_.store(false, std::memory_order_release); }

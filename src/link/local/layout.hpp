@@ -79,6 +79,8 @@ struct LinkPage {
   NumberRing returns;
   NumberRing acknowledgements;
   std::array<Slot, overflow_slots> overflow;  // Costs nothing until it is touched.
+
+  Slot& slot(std::uint64_t position) noexcept { return ring[position % ring_slots]; }
 };
 
 static_assert(offsetof(LinkPage, ring) == os::page_size && sizeof(LinkPage) == 9'441'280);

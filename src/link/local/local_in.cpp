@@ -60,7 +60,7 @@ class LocalIn final : public FlowIn {
 
   bool has_message() noexcept override {
     prefetch_for_reading(next_slot());  // As in take(), for a caller that spins on this.
-    return broken_ || (shares_head_ ? find_head() : published(next_slot()));
+    return broken_ || (shares_head_ ? find_head() : next_is_published());
   }
 
   std::size_t room_wanted() noexcept override {
@@ -73,23 +73,23 @@ class LocalIn final : public FlowIn {
 
   // The commonest small message makes no call but the last, and so saves no register.
   Take take(Message& message) override {
-    const SlotRun ring(page_->ring, taken_slots());
     if (unusual_) return take_unusually(message);
-    if (!published(ring[0])) {
-      prefetch_for_reading(ring[0]);  // So that both of its cache lines cross at once.
+    const std::uint64_t position = taken_slots();
+    const Slot& slot = page_->slot(position);
+    if (!published(slot, position)) {
+      prefetch_for_reading(slot);  // So that both of its cache lines cross at once.
       run_ = 0;
       return Take::nothing;
     }
     os::kill_point("receive.seen");
-    if (taken_slots() + prefetch_distance < surveyed_)
-      prefetch_for_reading(ring[prefetch_distance]);
-    const SlotShape shape(ring[0]);
-    if (++run_ % survey_every == 3 || shape.more() != 0 || !shape.is_inline_part() ||
-        acknowledger_ || !SmallBlock::Cache::has_spare()) {
-      return take_in_general(message, ring[0], shape);
+    if (position + prefetch_distance < surveyed_)
+      prefetch_for_reading(page_->slot(position + prefetch_distance));
+    const SlotShape shape(slot);
+    if (++run_ % survey_every == 3 || !shape.is_plain() || acknowledger_ ||
+        !SmallBlock::Cache::has_spare()) {
+      return take_in_general(message, slot, shape);
     }
-    read_inline_part(shape, ring[0], *SmallBlock::Cache::take_spare(),
-                     MessageAccess::start(message));
+    read_inline_part(shape, slot, *SmallBlock::Cache::take_spare(), MessageAccess::start(message));
     return count_take(1, shape.length());
   }
 
@@ -105,7 +105,7 @@ class LocalIn final : public FlowIn {
     const std::uint64_t ahead = taken_slots() + survey_every + 2 * prefetch_distance;
     const auto written = [&] {
       // Relaxed: it only steers prefetching.
-      return page_->ring[ahead % LinkPage::ring_slots].sequence.load(std::memory_order_relaxed) ==
+      return page_->slot(ahead).sequence.load(std::memory_order_relaxed) ==
              static_cast<Sequence>(ahead + 1);
     };
     if (run_ > survey_every && !written()) linger(std::chrono::microseconds(10));
@@ -158,7 +158,7 @@ class LocalIn final : public FlowIn {
   bool find_head() noexcept {
     catch_up();
     for (unsigned tries = 0; tries < most_races; ++tries) {
-      if (published(next_slot())) return true;
+      if (next_is_published()) return true;
       if (!catch_up()) break;
     }
     return false;
@@ -188,13 +188,12 @@ class LocalIn final : public FlowIn {
     return Take::message;
   }
 
-  const Slot& next_slot() const noexcept {
-    return page_->ring[taken_slots() % LinkPage::ring_slots];
-  }
+  const Slot& next_slot() const noexcept { return page_->slot(taken_slots()); }
+  bool next_is_published() const noexcept { return published(next_slot(), taken_slots()); }
 
-  bool published(const Slot& slot) const noexcept {
+  static bool published(const Slot& slot, std::uint64_t position) noexcept {
     return slot.sequence.load(std::memory_order_acquire) ==
-           static_cast<Sequence>(taken_slots() + 1);  // [slot]
+           static_cast<Sequence>(position + 1);  // [slot]
   }
 
   bool has_grant(const Slot& slot) const noexcept {

@@ -103,7 +103,7 @@ class LocalOut final : public FlowOut {
     if (!has_room(demand)) return Offer::full;
     if (demand.loans == 0) return Offer::ready;
     // A publisher makes all its offers before it puts, so its links' misses overlap.
-    prefetch_line_for_writing(&SlotRun(page_->ring, put_slots())[0]);
+    prefetch_line_for_writing(&page_->slot(put_slots()));
     __builtin_prefetch(&page_->flow.message_wanted);
     for (const Part& part : message) {
       if (part.payload.size() <= inline_limit) continue;
@@ -146,10 +146,10 @@ class LocalOut final : public FlowOut {
         !SmallBlock::Cache::has_room() || !fits(1, size)) {
       return try_put_in_general(message);
     }
-    const SlotRun ring(page_->ring, put_slots());
-    write_inline_part(ring[0], part, 0);
-    publish(ring[0]);
-    prefetch_for_writing(ring[prefetch_distance]);
+    Slot& slot = page_->slot(put_slots());
+    write_inline_part(slot, part, 0);
+    publish(slot);
+    prefetch_for_writing(page_->slot(put_slots() + prefetch_distance));
     SmallBlock::Cache::keep(SmallBlock::of(MessageAccess::detach(message)));
     return count_put(1, size);
   }

@@ -82,6 +82,9 @@ struct SlotShape {
            encoding() <= static_cast<std::uint8_t>(Encoding::lz4);
   }
 
+  /// Whether the slot is a whole message of one inline part, which is not encoded.
+  bool is_plain() const noexcept { return (word & 0xfffffU) == 0 && length() <= inline_limit; }
+
   std::uint64_t word = 0;
 };
 
@@ -105,8 +108,9 @@ inline void write_head(Slot& slot, const Header& header, bool writable, SlotForm
 [[gnu::always_inline]] inline void write_inline_part(Slot& slot, const Part& part,
                                                      std::size_t more) noexcept {
   const std::size_t size = part.payload.size();
+  const bool writable = part.payload.writable();
   copy_small(slot.body.data(), BufferAccess::data(part.payload), size);
-  write_head(slot, part.header, part.payload.writable(), SlotForm::inlined, size, more);
+  write_head(slot, part.header, writable, SlotForm::inlined, size, more);
 }
 
 /// Writes a message's slots, all but their sequence numbers. `lend(part)` takes the payload of a
