@@ -56,6 +56,7 @@ std::shared_ptr<Engine> engine_of(const Node& node);
 class [[nodiscard]] Watch {
  public:
   Watch() noexcept = default;
+  /// For the library's use.
   explicit Watch(std::shared_ptr<detail::Watcher> watcher) noexcept;
   Watch(Watch&& other) noexcept = default;
   Watch& operator=(Watch&& other) noexcept;

@@ -67,10 +67,11 @@ class Buffer {
   /// Another handle to the same bytes. Both are read-only from now on.
   Buffer share() { return slice(0, size()); }
 
-  /// As share(), for a part of the bytes. A slice keeps the whole allocation in use.
+  /// As share(), for a part of the bytes. A slice keeps the whole allocation in use. This, split()
+  /// and truncate() throw Error for bytes that the buffer does not have.
   Buffer slice(std::size_t offset, std::size_t length);
 
-  /// Takes the first `length` bytes off this buffer. The two do not overlap, so both stay writable.
+  /// Takes the first `length` bytes off this buffer. Both are writable if it was.
   Buffer split(std::size_t length);
 
   /// Keeps the first `length` bytes. The only handle to an allocation gives the rest to its pool.

@@ -34,7 +34,8 @@ struct SenderOptions {
 };
 
 struct ReceiverOptions {
-  /// The stream does not end before this many senders have ended theirs.
+  /// The stream does not end before this many senders have ended theirs. One that dies does not
+  /// count, so the stream then waits for its replacement.
   std::uint32_t senders = 1;
   /// Subscribers only.
   Overflow overflow = Overflow::block;
@@ -117,6 +118,7 @@ class Receiver {
   /// The next message. Each sender's messages arrive in order, and senders take turns.
   /// Packed parts are decompressed into the node's pool, and it waits for room there. A message
   /// that cannot be is discarded, with `refused` or `too_large`, and the channel stays usable.
+  /// So it does after `peer_lost`: a failure need not be the end of the stream.
   Result<Message> receive(Deadline deadline = Deadline::never());
   Result<Message> try_receive() { return receive(Deadline::immediate()); }
 

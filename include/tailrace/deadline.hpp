@@ -5,6 +5,7 @@
 #pragma GCC visibility push(default)
 namespace tailrace {
 
+/// The clock of every deadline.
 using Clock = std::chrono::steady_clock;
 
 /// When a call gives up. Pass a duration, counted from now, or a time on the steady clock.
@@ -16,6 +17,8 @@ class Deadline {
 
   constexpr Deadline(Clock::time_point time) noexcept : time_(time) {}
 
+  /// The clock is read here, so one Deadline can bound several calls. A wait of 0 is not
+  /// immediate(): it fails with Status::timeout.
   template <class Rep, class Period>
   Deadline(std::chrono::duration<Rep, Period> wait) noexcept : time_(Clock::time_point::max()) {
     // A longer wait, such as hours::max(), would overflow the clock.

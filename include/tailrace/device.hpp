@@ -107,7 +107,8 @@ class Device {
 
   /// The value of a key in the device's table: a bool, a number, a std::string, a Size,
   /// std::chrono::nanoseconds or a std::vector of one of them. "a.b" reaches into a table.
-  /// A key that the constructor never asks for is an error in the topology.
+  /// A key that the constructor never asks for is an error in the topology. A fallback gives
+  /// its own type, so option("gain", 1) reads an int.
   template <class T>
   T option(std::string_view key) {
     T value{};
@@ -125,6 +126,7 @@ class Device {
   std::string option(std::string_view key, const char* fallback) {
     return option<std::string>(key, fallback);
   }
+  /// Whether the key is set. This counts as asking for it.
   bool has_option(std::string_view key);
   /// One of the given words, in any case. With no fallback the key is required.
   std::string choice_option(std::string_view key, std::initializer_list<std::string_view> words,
@@ -165,7 +167,8 @@ class Device {
   Output open_output(Sender sender);
   /// Waits while the pool is full. Throws Error if the size is over the device's `memory`.
   Buffer allocate(std::size_t size);
-  /// Sends on the port "out".
+  /// As Output::send(), on the port "out". Throws Error before a run has started, and once it has
+  /// stopped.
   void send(Message message);
   /// As Output::wants(), for the port "out". Ask before computing a payload.
   bool wants(const Header& header) const;
@@ -186,7 +189,9 @@ class Device {
 
   /// As in "builder/0", or "store" where there is one replica.
   const std::string& name() const;
+  /// From 0. One that `tailrace ctl scale` adds gets a number that has not been used.
   std::uint32_t replica() const;
+  /// As in the topology, or replica() + 1 if that is more. Scaling does not change it.
   std::uint32_t replicas() const;
   /// Whether an earlier process of this replica got through on_connect(), and then died.
   bool restarted() const;

@@ -20,6 +20,7 @@ struct ShareAccess;
 #pragma GCC visibility push(default)
 namespace tailrace {
 
+/// The most dimensions that a Distribution may have.
 inline constexpr std::size_t dimension_limit = 6;
 
 enum class Split : std::uint8_t {
@@ -42,6 +43,7 @@ struct Overlap {
   Edge edge = Edge::truncate;
 };
 
+/// One axis of the array, and how ranks share it out.
 struct Dimension {
   std::uint64_t extent = 0;
   Split split = Split::whole;
@@ -59,6 +61,7 @@ struct Dimension {
   std::uint64_t padding = 0;
 };
 
+/// How a rank's share lies in its buffer.
 struct LocalLayout {
   /// The dimensions, from the one that varies slowest in memory. Empty means 0, 1, 2 and so on.
   std::vector<std::size_t> order{};
@@ -94,6 +97,7 @@ class Share {
   std::size_t dimensions() const noexcept { return dimensions_; }
   /// How many indices it holds, with the overlaps.
   std::uint64_t extent(std::size_t dimension) const { return extents_[checked(dimension)]; }
+  /// Of the whole array.
   std::uint64_t global_extent(std::size_t dimension) const {
     return cuts_[checked(dimension)].extent;
   }
@@ -104,6 +108,7 @@ class Share {
   /// Whether it holds no element.
   bool empty() const noexcept;
 
+  /// How many runs of indices it owns, and each of them.
   std::uint64_t blocks(std::size_t dimension) const;
   Block block(std::size_t dimension, std::uint64_t number) const;
   /// The index of the array that a local one holds; none in a zeroed overlap.

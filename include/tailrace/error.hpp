@@ -36,6 +36,7 @@ enum class Status : std::uint8_t {
   cancelled,      ///< An asynchronous operation was withdrawn before it had any effect.
 };
 
+/// A few words for people.
 std::string_view to_string(Status status) noexcept;
 
 template <class T = void>
@@ -48,8 +49,10 @@ class [[nodiscard]] Result<void> {
   Result(Status status = Status::ok) noexcept : status_(status) {}
   Result(Status status, std::string reason);
 
+  /// Whether the call succeeded, whatever its value.
   explicit operator bool() const noexcept { return status_ == Status::ok; }
   Status status() const noexcept { return status_; }
+  /// The status in words, and then whatever explains it.
   std::string reason() const;
 
   /// Throws Error with the reason, unless the call succeeded.

@@ -23,6 +23,7 @@ struct FrameOptions {
   std::size_t read_ahead = std::size_t{256} << 20U;
 };
 
+/// Frames and parts, since the builder was made.
 struct FrameStats {
   std::uint64_t complete = 0;
   std::uint64_t incomplete = 0;
@@ -42,7 +43,8 @@ class FrameBuilder {
 
   /// The next frame, with its parts in order of source and index. At the timeout, and at the end
   /// of the stream, a frame goes on incomplete: see Message::missing_sources(). Parts that come
-  /// after their frame has gone are returned on their own, with flag::late.
+  /// after their frame has gone are returned on their own, with flag::late. It fails as
+  /// Receiver::receive() does, and after `peer_lost` there may be more frames.
   Result<Message> receive(Deadline deadline = Deadline::never());
 
   FrameStats stats() const;

@@ -10,8 +10,9 @@
 // Each call comes in two forms. One takes the user's own memory, and copies. The other takes and
 // gives pool buffers, which move with no copy on one host.
 //
-// Each call has an async_ twin. Memory that is lent to one must be left alone until its future is
-// ready or is dropped. Dropping it gives the operation up, unless that is a send of a buffer.
+// Each call that moves data has an async_ twin, with no deadline. Memory that is lent to one must
+// be left alone until its future is ready or is dropped. Dropping it gives the operation up, unless
+// that is a send of a buffer.
 
 #include <cstddef>
 #include <memory>
@@ -29,6 +30,7 @@ struct GroupAccess;
 #pragma GCC visibility push(default)
 namespace tailrace {
 
+/// For receive() and probe().
 inline constexpr int any_rank = -1;
 inline constexpr int any_tag = -1;
 
@@ -45,6 +47,7 @@ struct Envelope {
   std::size_t size = 0;  ///< In bytes.
 };
 
+/// A message, with its bytes in a pool.
 struct Delivery : Envelope {
   Buffer payload{};
 };
@@ -67,7 +70,7 @@ class Group {
   /// Waits up to ten seconds for flush(). What is still pending ends with Status::closed.
   ~Group();
 
-  /// Both are -1 and 0 for a handle that holds no group.
+  /// A handle that holds no group has the rank -1 and the size 0.
   int rank() const noexcept;
   int size() const noexcept;
   /// Hosts count from 0, in the order of their first ranks.

@@ -45,7 +45,7 @@ class Values {
                                  (detail::Contiguous<T> || std::is_lvalue_reference_v<T>)));
 
  public:
-  using IsValues = void;
+  using IsValues = void;  ///< For the library's use.
 
   Values() noexcept = default;
   /// `counts` is for memory that holds a share for each rank, in order: how many elements each has.
@@ -72,6 +72,7 @@ class Values {
   std::span<const std::size_t> counts_;
 };
 
+/// Memory that a call reads, and memory that it writes.
 using ValuesIn = Values<const std::byte>;
 using ValuesOut = Values<std::byte>;
 

@@ -12,7 +12,7 @@ namespace tailrace {
 /// How a payload is stored. A compressed payload is one standard zstd or LZ4 frame.
 enum class Encoding : std::uint8_t { none, zstd, lz4 };
 
-/// Bits of Header::flags. The low sixteen are the library's.
+/// Bits of Header::flags. The low sixteen are the library's, also those that have no name here.
 namespace flag {
 /// An empty part that stands for a source whose share of the frame did not arrive whole.
 inline constexpr std::uint32_t missing = 1U << 0U;
@@ -57,7 +57,8 @@ class UserBytes {
   detail::Block* block_ = nullptr;
 };
 
-/// Says what a payload is. The defaults describe a source's whole share of a frame.
+/// Says what a payload is. The defaults describe a source's whole share of a frame. In a share of
+/// several parts, count `index` up, and clear `last` in all but the final one.
 struct Header {
   std::uint32_t source = 0;
   std::uint64_t frame = 0;

@@ -15,6 +15,7 @@ struct MessageTail;
 #pragma GCC visibility push(default)
 namespace tailrace {
 
+/// A payload, and what it is.
 struct Part {
   Header header{};
   Buffer payload{};
@@ -46,18 +47,21 @@ class Message {
     if (tail_ != nullptr) discard(tail_);
   }
 
+  /// Adds a part at the end. References to the other parts do not survive this, or append().
   void add(Header header, Buffer payload);
   /// Moves the other message's parts to the end of this one. No payload is copied.
   void append(Message other);
   /// Another message over the same payloads. All are read-only from now on.
   Message share();
 
+  /// The number of parts.
   std::size_t size() const noexcept { return size_; }
   bool empty() const noexcept { return size_ == 0; }
   Part* begin() noexcept { return size_ > 1 ? many() : &only_; }
   Part* end() noexcept { return begin() + size_; }
   const Part* begin() const noexcept { return size_ > 1 ? many() : &only_; }
   const Part* end() const noexcept { return begin() + size_; }
+  /// The index is not checked.
   Part& operator[](std::size_t index) noexcept { return begin()[index]; }
   const Part& operator[](std::size_t index) const noexcept { return begin()[index]; }
 

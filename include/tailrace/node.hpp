@@ -16,6 +16,7 @@ class NodeCore;
 #pragma GCC visibility push(default)
 namespace tailrace {
 
+/// What a node's pool is made of.
 enum class Memory : std::uint8_t {
   shared,  ///< Reaches other processes on this host with no copy.
   heap,    ///< For threads of one process. A local:// channel has to copy it.

@@ -49,6 +49,7 @@ class Snapshot {
   std::shared_ptr<const std::atomic<std::uint64_t>> latest_;
 };
 
+/// What list() says of a buffer.
 struct Entry {
   std::string name;
   std::uint64_t version = 0;
@@ -77,8 +78,8 @@ Result<Snapshot> get_newer(Node& node, std::string_view name, std::uint64_t vers
 /// The domain's buffers, in order of name. Waits only to fetch what the node does not hold yet.
 Result<std::vector<Entry>> list(Node& node, Deadline deadline = Deadline::never());
 
-/// Returns whether there was such a buffer. Snapshots of it stay valid, and if the name is
-/// published again its versions go on rising.
+/// The value says whether there was such a buffer; the Result is true either way. Snapshots of it
+/// stay valid, and if the name is published again its versions go on rising.
 Result<bool> remove(Node& node, std::string_view name);
 
 }  // namespace tailrace::persistent

@@ -57,6 +57,7 @@ class Rail {
   virtual void keep_queue_short() {}
 };
 
+/// Takes the rails that others dial to one place.
 class RailListener {
  public:
   virtual ~RailListener() = default;
@@ -75,6 +76,7 @@ struct RailPlace {
   bool loopback = false;  ///< No other host can reach it, so it needs no key.
 };
 
+/// A medium, and the scheme by which addresses name it.
 class RailKind {
  public:
   virtual ~RailKind() = default;

@@ -32,6 +32,7 @@ struct RegionOptions {
   bool writable = false;
 };
 
+/// What was given to Region::slice().
 struct RegionSlice {
   std::size_t offset = 0;
   std::size_t size = 0;

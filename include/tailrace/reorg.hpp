@@ -180,6 +180,7 @@ class AnyReorg {
   Future<> async_disconnect(Deadline deadline = Deadline::never());
 
  protected:
+  // For the library's use.
   using Checkout = detail::reorg::Checkout;
 
   AnyReorg(const Group& group, std::string_view name, const detail::reorg::Element& element,

@@ -4,7 +4,9 @@
 // their payloads on one host.
 //
 //     tailrace::Replier server(node, "local://calibration");
-//     while (auto request = server.receive()) request->reply(look_up(request->message)).value();
+//     while (auto request = server.receive()) {
+//       static_cast<void>(request->reply(look_up(request->message)));  // The client may have gone.
+//     }
 //
 //     tailrace::Requester client(node, "local://calibration");
 //     tailrace::Result<tailrace::Message> reply = client.request(std::move(question), 100ms);
@@ -62,6 +64,7 @@ class Requester {
   /// so. Throws Error if the message has no parts.
   Result<Message> request(Message message, Deadline deadline = Deadline::never(), Retry retry = {});
 
+  /// Waits until that many are connected.
   Result<> wait_for_servers(std::size_t count, Deadline deadline = Deadline::never());
 
   /// Ends every pending request with Status::closed.
@@ -96,6 +99,7 @@ class Request {
   /// request that has been answered.
   void refuse(std::string_view reason) noexcept;
 
+  /// What the client sent.
   Message message;
 
  private:

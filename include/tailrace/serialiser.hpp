@@ -23,7 +23,7 @@ namespace tailrace {
 /// write() is given memory of the pool. A trivially copyable type needs no specialisation.
 template <class T>
 struct Serialiser {
-  using Unspecialised = void;
+  using Unspecialised = void;  ///< For the library's use.
 };
 
 namespace detail {
@@ -82,6 +82,7 @@ Result<> send(Node& node, Sender& out, Header header, const T& value,
   return out.send(std::move(*message), deadline);
 }
 
+/// What receive() gives.
 template <class T>
 struct Received {
   Header header{};

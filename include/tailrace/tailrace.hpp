@@ -1,5 +1,8 @@
 #pragma once
 
+// The common headers. Include async, call, flatbuffers, rail, reorg, request, when and workers by
+// name. Nothing in the namespace `detail` is for users.
+
 #include <tailrace/array.hpp>
 #include <tailrace/device.hpp>
 #include <tailrace/frame_builder.hpp>

@@ -45,6 +45,7 @@ struct WorkerInfo {
   int process = 0;  ///< Its id there.
 };
 
+/// How a worker ended.
 struct WorkerEnd : WorkerInfo {
   std::string how{};  ///< As in "was killed by SIGSEGV", or "was lost with its host".
   int status = -1;    ///< Its exit status, if it has one.
