@@ -73,7 +73,7 @@ class LocalIn final : public FlowIn {
 
   // The commonest small message makes no call but the last, and so saves no register.
   Take take(Message& message) override {
-    if (unusual_) return take_unusually(message);
+    if (unusual_) [[unlikely]] return take_unusually(message);
     const std::uint64_t position = taken_slots();
     const Slot& slot = page_->slot(position);
     if (!published(slot, position)) {
@@ -86,7 +86,7 @@ class LocalIn final : public FlowIn {
       prefetch_for_reading(page_->slot(position + prefetch_distance));
     const SlotShape shape(slot);
     if (++run_ % survey_every == 3 || !shape.is_plain() || acknowledger_ ||
-        !SmallBlock::Cache::has_spare()) {
+        !SmallBlock::Cache::has_spare()) [[unlikely]] {
       return take_in_general(message, slot, shape);
     }
     read_inline_part(shape, slot, *SmallBlock::Cache::take_spare(), MessageAccess::start(message));

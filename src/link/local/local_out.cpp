@@ -143,7 +143,7 @@ class LocalOut final : public FlowOut {
     const std::size_t size = part.payload.size();
     if (!MessageAccess::is_plain(message) ||
         !SmallBlock::is_last_handle(BufferAccess::block(part.payload)) ||
-        !SmallBlock::Cache::has_room() || !fits(1, size)) {
+        !SmallBlock::Cache::has_room() || !fits(1, size)) [[unlikely]] {
       return try_put_in_general(message);
     }
     Slot& slot = page_->slot(put_slots());
