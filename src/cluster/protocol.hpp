@@ -153,7 +153,8 @@ struct Connect {
   std::string topology{};  ///< Its text, for a device that records it.
 };
 struct Start {
-  /// What the nearest announcing devices upstream of the port "in" announced, in rising order.
+  /// For a device that builds frames: what the nearest announcing devices upstream of the port
+  /// "in" announced, in rising order.
   std::vector<std::uint32_t> sources;
   /// By leaving one of its senders unread, the device may hold back another.
   bool in_diamond = false;

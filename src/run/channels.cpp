@@ -36,32 +36,50 @@ std::optional<Endpoint> read_endpoint(const std::string& word, const char* defau
                                       Mistakes& mistakes) {
   const std::size_t dot = word.find('.');
   const std::string name = word.substr(0, dot);
-  const auto found = std::ranges::find(topology.devices, name, &DeviceSpec::name);
-  if (found == topology.devices.end()) {
-    std::vector<std::string> names(topology.devices.size());
-    std::ranges::transform(topology.devices, names.begin(), &DeviceSpec::name);
-    mistakes.add(place, "unknown device " + text::quoted(name) + text::suggestion(name, names));
+  const std::optional<std::size_t> device = topology.find(name);
+  if (!device) {
+    mistakes.add(place, topology.describe_unknown(name));
     return std::nullopt;
   }
   const std::string port = dot == std::string::npos ? default_port : word.substr(dot + 1);
   if (!check_name("port", port, place, mistakes)) return std::nullopt;
-  return Endpoint{static_cast<std::size_t>(found - topology.devices.begin()), port, place};
+  return Endpoint{*device, port, place};
+}
+
+bool closes_cycle(const ChannelSpec& channel, const Topology& topology) {
+  // The first test spares a walk down a chain that is written from its end.
+  return !topology.is_source(channel.from.device) &&
+         topology.downstream_of(channel.to.device)[channel.from.device];
+}
+
+/// The channels from its port that it could conflict with. They all agree with the first, so that
+/// stands for the rest, but for one to the same receiver.
+ChannelList rivals_of(const ChannelSpec& channel, const Topology& topology) {
+  const std::vector<std::size_t>& outputs = topology.devices[channel.from.device].outputs;
+  const auto first = std::ranges::find_if(outputs, [&](std::size_t index) {
+    return topology.channels[index].from.same_port(channel.from);
+  });
+  if (first == outputs.end()) return {};
+  ChannelList rivals{topology.channels[*first]};
+  for (const ChannelSpec& other : topology.inputs_of(channel.to.device)) {
+    if (other.from.same_port(channel.from)) rivals.emplace_back(other);
+  }
+  return rivals;
 }
 
 /// Why the channel cannot join those already there, or "".
 std::string conflict(const ChannelSpec& channel, const Topology& topology) {
   const std::string& sender = topology.devices[channel.from.device].name();
   const std::string receiver = text::quoted(topology.devices[channel.to.device].name());
-  const std::string port = text::quoted(sender + "." + channel.from.port);
+  const std::string port = text::quoted(topology.name_of(channel.from));
   if (channel.from.device == channel.to.device) {
     return fmt::format("a channel from {} to itself is a cycle, which could never drain", receiver);
   }
-  if (topology.feeds(channel.to.device, channel.from.device)) {
+  if (closes_cycle(channel, topology)) {
     return fmt::format("this channel closes a cycle, which could never drain: {} already feeds {}",
                        receiver, text::quoted(sender));
   }
-  for (const ChannelSpec& earlier : topology.channels) {
-    if (!earlier.from.same_port(channel.from)) continue;
+  for (const ChannelSpec& earlier : rivals_of(channel, topology)) {
     const std::uint32_t line = earlier.to.place.line;
     if (earlier.to.device == channel.to.device) {
       return fmt::format("duplicate channel: {} already goes to {}, on line {}", port, receiver,
@@ -160,7 +178,7 @@ void read_channel(const Table& table, Topology& topology, Mistakes& mistakes) {
       mistakes.add(to->place, why);
       continue;
     }
-    topology.channels.push_back(channel);
+    topology.add(channel);
     ++added;
   }
   if (added == 0 || added < receivers.size()) topology.all_channels_read = false;

@@ -89,9 +89,8 @@ bool concerns(const Decree& decree, ReplicaId id, const Topology& topology, cons
            step->depth == state.devices[id.device].brief.depth;
   }
   if (const auto* const hold = std::get_if<Hold>(&decree)) {
-    return std::ranges::any_of(topology.channels, [&](const ChannelSpec& channel) {
-      return channel.from.device == id.device && channel.to.device == hold->device &&
-             channel.pattern == detail::Pattern::by_frame;
+    return std::ranges::any_of(topology.outputs_of(id.device), [&](const ChannelSpec& channel) {
+      return channel.to.device == hold->device && channel.pattern == detail::Pattern::by_frame;
     });
   }
   return std::holds_alternative<Survey>(decree);

@@ -60,8 +60,9 @@ void Crew::hire(std::uint32_t device, std::uint32_t from_replica) {
   const std::vector<Rank>& hosts = state_.devices[device].hosts;
   for (std::uint32_t index = from_replica; index < hosts.size(); ++index) {
     if (hosts[index] != tree_.rank()) continue;
-    Replica& replica = replicas_.emplace_back(topology_.devices[device], ReplicaId{device, index},
-                                              !site_.threads, topology_.channels_of(device).size());
+    Replica& replica =
+        replicas_.emplace_back(topology_.devices[device], ReplicaId{device, index}, !site_.threads,
+                               topology_.devices[device].ends.size());
     by_name_[replica.name()] = &replica;
   }
 }

@@ -9,7 +9,7 @@ namespace {
 /// Follows what the channel's sender may be waiting for. An idle device waits for those upstream,
 /// and a blocked one for those downstream; of these, only a selective one waits upstream again.
 bool may_wait_on_receiver(const Topology& topology, const ChannelSpec& own,
-                          const std::vector<bool>& selective) {
+                          const DeviceSet& selective) {
   using Visit = std::pair<std::size_t, bool>;  // A device, and whether it may be waiting upstream.
   std::set<Visit> seen;
   std::vector<Visit> open;
@@ -19,11 +19,12 @@ bool may_wait_on_receiver(const Topology& topology, const ChannelSpec& own,
     if (seen.emplace(device, idle).second) open.emplace_back(device, idle);
   };
   const auto leave = [&](Visit from, const ChannelSpec* except) {
-    for (const ChannelSpec& channel : topology.channels) {
-      if (&channel == except) continue;
-      if (channel.from.device == from.first) reach(channel.to.device, selective[channel.to.device]);
-      if (channel.to.device == from.first && from.second) reach(channel.from.device, true);
+    for (const ChannelSpec& channel : topology.outputs_of(from.first)) {
+      if (&channel != except) reach(channel.to.device, selective[channel.to.device]);
     }
+    if (!from.second) return;
+    for (const ChannelSpec& channel : topology.inputs_of(from.first))
+      reach(channel.from.device, true);
   };
   // The channel itself is empty, but not so its way to the receiver's other replicas.
   leave({own.from.device, true}, topology.devices[own.to.device].replicas == 1 ? &own : nullptr);
@@ -38,10 +39,9 @@ bool may_wait_on_receiver(const Topology& topology, const ChannelSpec& own,
 
 }  // namespace
 
-bool is_in_diamond(const Topology& topology, std::size_t device,
-                   const std::vector<bool>& selective) {
-  return std::ranges::any_of(topology.channels, [&](const ChannelSpec& channel) {
-    return channel.to.device == device && may_wait_on_receiver(topology, channel, selective);
+bool is_in_diamond(const Topology& topology, std::size_t device, const DeviceSet& selective) {
+  return std::ranges::any_of(topology.inputs_of(device), [&](const ChannelSpec& channel) {
+    return may_wait_on_receiver(topology, channel, selective);
   });
 }
 

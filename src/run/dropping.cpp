@@ -6,7 +6,6 @@
 #include <set>
 
 #include "os/text.hpp"
-#include "stock/catalogue.hpp"
 
 namespace tailrace::runner {
 namespace {
@@ -19,8 +18,8 @@ void check_way_to_builder(const Topology& topology, std::size_t source,
   for (std::vector<std::size_t> open{source}; !open.empty();) {
     const std::size_t sender = open.back();
     open.pop_back();
-    for (const ChannelSpec& channel : topology.channels) {
-      if (channel.from.device != sender || channel.overflow != Overflow::block) continue;
+    for (const ChannelSpec& channel : topology.outputs_of(sender)) {
+      if (channel.overflow != Overflow::block) continue;
       if (channel.at_least_once) {
         mistakes.add(channel.to.place,
                      fmt::format("{} drops frames, so delivery can be at least once only after "
@@ -46,11 +45,10 @@ void check_way_to_builder(const Topology& topology, std::size_t source,
 }  // namespace
 
 std::vector<Builds> guess_builders(const Topology& topology) {
-  std::vector<Builds> builds(topology.devices.size(), Builds::perhaps);
-  for (std::size_t device = 0; device < builds.size(); ++device) {
-    if (const stock::Entry* const type = topology.devices[device].stock) {
-      builds[device] = type->name == "builder" ? Builds::yes : Builds::no;
-    }
+  std::vector<Builds> builds;
+  for (const DeviceSpec& device : topology.devices) {
+    const Builds otherwise = device.stock == nullptr ? Builds::perhaps : Builds::no;
+    builds.push_back(device.is("builder") ? Builds::yes : otherwise);
   }
   return builds;
 }
@@ -69,19 +67,15 @@ void check_dropping(const Topology& topology, const std::vector<Builds>& builds,
 
 std::vector<std::vector<std::string>> ports_to_builders(const Topology& topology,
                                                         const std::vector<Builds>& builds) {
-  std::vector<bool> leads_to_one(builds.size());
-  for (std::size_t device = 0; device < builds.size(); ++device) {
-    if (builds[device] != Builds::yes || leads_to_one[device]) continue;
-    leads_to_one[device] = true;
-    const std::vector<bool> upstream = topology.upstream_of(device);
-    for (std::size_t other = 0; other < builds.size(); ++other) {
-      if (upstream[other]) leads_to_one[other] = true;
-    }
-  }
+  DeviceSet builders(builds.size());
+  for (std::size_t device = 0; device < builds.size(); ++device)
+    builders[device] = builds[device] == Builds::yes;
+  const DeviceSet feeders = topology.upstream_of(builders);
   std::vector<std::vector<std::string>> ports(builds.size());
   for (const ChannelSpec& channel : topology.channels) {
     std::vector<std::string>& own = ports[channel.from.device];
-    if (leads_to_one[channel.to.device] && std::ranges::count(own, channel.from.port) == 0) {
+    const bool leads_to_one = builders[channel.to.device] || feeders[channel.to.device];
+    if (leads_to_one && std::ranges::count(own, channel.from.port) == 0) {
       own.push_back(channel.from.port);
     }
   }

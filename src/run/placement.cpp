@@ -37,9 +37,9 @@ std::uint32_t hosts_named(const Topology& topology) {
 std::optional<ReplicaId> find_replica(const Topology& topology, const RunState& state,
                                       const std::string& name) {
   const std::size_t slash = name.find('/');
-  const auto spec = std::ranges::find(topology.devices, name.substr(0, slash), &DeviceSpec::name);
-  if (spec == topology.devices.end()) return std::nullopt;
-  ReplicaId id{static_cast<std::uint32_t>(spec - topology.devices.begin())};
+  const std::optional<std::size_t> device = topology.find(name.substr(0, slash));
+  if (!device) return std::nullopt;
+  ReplicaId id{static_cast<std::uint32_t>(*device)};
   if (slash == std::string::npos) return id;
   const char* const end = name.data() + name.size();
   const auto read = std::from_chars(name.data() + slash + 1, end, id.replica);
@@ -57,9 +57,7 @@ ReplicaId require_replica(const Topology& topology, const RunState& state,
                                  text::quoted(name), text::quoted(device),
                                  state.devices[first->device].hosts.size()));
   }
-  std::vector<std::string> names(topology.devices.size());
-  std::ranges::transform(topology.devices, names.begin(), &DeviceSpec::name);
-  throw InputError("unknown device " + text::quoted(device) + text::suggestion(device, names));
+  throw InputError(topology.describe_unknown(device));
 }
 
 os::Pinning pinning_of(const Topology& topology, const RunState& state, ReplicaId id) {

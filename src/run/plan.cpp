@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <tailrace/network.hpp>
 
-#include "message/sieve.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::runner {
@@ -13,24 +12,13 @@ namespace {
 
 detail::PortPlan port_plan(const Topology& topology, const ChannelSpec& channel,
                            const std::string& port) {
-  return {port, topology.devices[channel.from.device].name() + "." + channel.from.port,
-          channel.pattern, channel.at_least_once};
+  return {port, topology.name_of(channel.from), channel.pattern, channel.at_least_once};
 }
 
 detail::ChannelPlan channel_plan(const ChannelSpec& channel, const DeviceSpec& peer,
                                  std::size_t replicas, std::size_t end) {
   return {peer.name(),      peer.replicas,  static_cast<std::uint32_t>(replicas), channel.window,
           channel.overflow, channel.filter, static_cast<std::uint32_t>(end)};
-}
-
-bool has_filter(const ChannelSpec& channel) { return !detail::Sieve(channel.filter).passes_all(); }
-
-bool is_thinned(const Topology& topology, const ChannelSpec& channel) {
-  const std::size_t sender = channel.from.device;
-  const std::vector<bool> upstream = topology.upstream_of(sender);
-  return has_filter(channel) || std::ranges::any_of(topology.channels, [&](const auto& other) {
-           return (other.to.device == sender || upstream[other.to.device]) && has_filter(other);
-         });
 }
 
 /// The sources that get through the filters on some path. With no value, all do.
@@ -45,16 +33,14 @@ Passing narrowed(const Passing& passing, const Filter& filter) {
   return both;
 }
 
-bool may_see_repeats(const Topology& topology, std::size_t device) {
-  const std::vector<bool> upstream = topology.upstream_of(device);
-  std::vector<bool> is_fed(topology.devices.size());
-  for (const ChannelSpec& channel : topology.channels) is_fed[channel.to.device] = true;
-  return std::ranges::any_of(topology.channels, [&](const ChannelSpec& channel) {
-    const std::size_t from = channel.from.device;
-    // A restarted source starts again with the last frame that it had begun.
-    return (channel.to.device == device || upstream[channel.to.device]) &&
-           (channel.at_least_once || (topology.devices[from].restart && !is_fed[from]));
-  });
+void add_input(const Topology& topology, const RunState& state, const ChannelSpec& channel,
+               detail::Plan& plan) {
+  const std::size_t end = plan.ends();
+  const DeviceSpec& sender = topology.devices[channel.from.device];
+  detail::PortPlan& input = plan.inputs.emplace_back(port_plan(topology, channel, channel.to.port));
+  input.thinned = sender.behind_filter || channel.has_filter();
+  input.channels = {
+      channel_plan(channel, sender, state.devices[channel.from.device].hosts.size(), end)};
 }
 
 void add_output(const Topology& topology, const RunState& state, const ChannelSpec& channel,
@@ -101,23 +87,16 @@ detail::Plan make_plan(const Topology& topology, const RunState& state, ReplicaI
   plan.heap = site.threads;
   plan.host_timeout = site.host_timeout;
   plan.numbered_runs = topology.numbered_runs;
-  plan.may_see_repeats = may_see_repeats(topology, id.device);
+  plan.may_see_repeats = spec.may_see_repeats;
   plan.options = spec.options;
   for (const OptionChange& change : state.devices[id.device].options) {
     if (change.is_for(id.replica)) plan.options[change.key] = change.setting;
   }
 
-  for (const ChannelSpec& channel : topology.channels) {
-    const std::size_t from = channel.from.device;
-    const std::size_t to = channel.to.device;
-    if (to == id.device) {
-      detail::PortPlan& input =
-          plan.inputs.emplace_back(port_plan(topology, channel, channel.to.port));
-      input.thinned = is_thinned(topology, channel);
-      input.channels = {channel_plan(channel, topology.devices[from],
-                                     state.devices[from].hosts.size(), plan.ends() - 1)};
-    }
-    if (from == id.device) add_output(topology, state, channel, site, plan);
+  for (const std::size_t index : spec.ends) {
+    const ChannelSpec& channel = topology.channels[index];
+    channel.to.device == id.device ? add_input(topology, state, channel, plan)
+                                   : add_output(topology, state, channel, site, plan);
   }
   return plan;
 }
@@ -178,9 +157,8 @@ std::vector<std::uint32_t> sources_for(const Topology& topology, std::size_t dev
   while (!open.empty()) {
     const auto [receiver, downstream] = std::move(open.back());
     open.pop_back();
-    for (const ChannelSpec& channel : topology.channels) {
-      if (channel.to.device != receiver || (receiver == device && channel.to.port != "in"))
-        continue;
+    for (const ChannelSpec& channel : topology.inputs_of(receiver)) {
+      if (receiver == device && channel.to.port != "in") continue;
       const Passing passing = narrowed(downstream, channel.filter);
       if (!reached.emplace(channel.from.device, passing).second) continue;
       const Declaration& sender = declarations[channel.from.device];

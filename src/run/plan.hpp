@@ -39,6 +39,7 @@ detail::Retire retirement(const DeviceSpec& device, const std::vector<std::uint3
 struct Declaration : detail::Configured {
   std::optional<std::set<std::uint32_t>> announced;
   std::uint64_t last_run = 0;
+  bool any_builds_frames = false;  ///< Configured has only the last replica's word.
 };
 
 /// What the nearest announcing devices upstream of a device's port "in" announced. Notes a mistake

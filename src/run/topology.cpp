@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "message/sieve.hpp"
 #include "os/identity.hpp"
 #include "os/process.hpp"
 #include "os/text.hpp"
@@ -131,6 +132,46 @@ void read_runs(const std::optional<Table>& table, Topology& topology, Mistakes& 
   }
 }
 
+/// Takes each device after all that send to it.
+void trace_flow(Topology& topology) {
+  std::vector<std::size_t> inputs_left, ready;
+  for (const DeviceSpec& device : topology.devices) {
+    if (device.inputs.empty()) ready.push_back(inputs_left.size());
+    inputs_left.push_back(device.inputs.size());
+  }
+  while (!ready.empty()) {
+    const DeviceSpec& sender = topology.devices[ready.back()];
+    ready.pop_back();
+    // A restarted source starts again with the last frame that it had begun.
+    const bool repeats = sender.inputs.empty() ? sender.restart : sender.may_see_repeats;
+    for (const std::size_t index : sender.outputs) {
+      const ChannelSpec& channel = topology.channels[index];
+      DeviceSpec& receiver = topology.devices[channel.to.device];
+      receiver.depth = std::max(receiver.depth, sender.depth + 1);
+      receiver.may_see_repeats |= repeats || channel.at_least_once;
+      receiver.behind_filter |= sender.behind_filter || channel.has_filter();
+      if (--inputs_left[channel.to.device] == 0) ready.push_back(channel.to.device);
+    }
+  }
+}
+
+/// The devices at the `far` ends of the `ways` of those that are `open`, and so on from them.
+DeviceSet reached(const Topology& topology, std::vector<std::size_t> open,
+                  std::vector<std::size_t> DeviceSpec::* ways, Endpoint ChannelSpec::* far) {
+  DeviceSet found(topology.devices.size());
+  while (!open.empty()) {
+    const DeviceSpec& device = topology.devices[open.back()];
+    open.pop_back();
+    for (const std::size_t channel : device.*ways) {
+      const std::size_t other = (topology.channels[channel].*far).device;
+      if (found[other]) continue;
+      found[other] = true;
+      open.push_back(other);
+    }
+  }
+  return found;
+}
+
 }  // namespace
 
 const std::vector<std::string>& runner_keys() {
@@ -155,50 +196,67 @@ std::string DeviceSpec::replica_name(std::uint32_t replica) const {
   return detail::replica_name(name(), replicas, replica);
 }
 
-std::vector<bool> Topology::reached(std::size_t start, Endpoint ChannelSpec::* near,
-                                    Endpoint ChannelSpec::* far) const {
-  // Each device's channels, as a list that is threaded through `next`.
-  const std::size_t none = channels.size();
-  std::vector<std::size_t> first(devices.size(), none), next(channels.size());
-  for (std::size_t index = 0; index < channels.size(); ++index) {
-    next[index] = std::exchange(first[(channels[index].*near).device], index);
-  }
-  std::vector<bool> found(devices.size());
-  for (std::vector open{start}; !open.empty();) {
-    const std::size_t device = open.back();
-    open.pop_back();
-    for (std::size_t index = first[device]; index != none; index = next[index]) {
-      const std::size_t other = (channels[index].*far).device;
-      if (found[other]) continue;
-      found[other] = true;
-      open.push_back(other);
-    }
-  }
-  return found;
+bool ChannelSpec::has_filter() const { return !detail::Sieve(filter).passes_all(); }
+
+void Topology::add(DeviceSpec device) {
+  by_name_.emplace(device.name(), devices.size());
+  devices.push_back(std::move(device));
 }
 
-std::vector<std::size_t> Topology::channels_of(std::size_t device) const {
-  std::vector<std::size_t> found;
-  for (std::size_t index = 0; index < channels.size(); ++index) {
-    if (channels[index].from.device == device || channels[index].to.device == device)
-      found.push_back(index);
+void Topology::add(ChannelSpec channel) {
+  DeviceSpec& sender = devices[channel.from.device];
+  DeviceSpec& receiver = devices[channel.to.device];
+  for (auto* const list : {&sender.ends, &sender.outputs, &receiver.ends, &receiver.inputs})
+    list->push_back(channels.size());
+  channels.push_back(std::move(channel));
+}
+
+std::optional<std::size_t> Topology::find(const std::string& name) const {
+  const auto found = by_name_.find(name);
+  if (found == by_name_.end()) return std::nullopt;
+  return found->second;
+}
+
+std::string Topology::describe_unknown(const std::string& name) const {
+  std::vector<std::string> names(devices.size());
+  std::ranges::transform(devices, names.begin(), &DeviceSpec::name);
+  return "unknown device " + text::quoted(name) + text::suggestion(name, names);
+}
+
+std::string Topology::name_of(const Endpoint& endpoint) const {
+  return devices[endpoint.device].name() + "." + endpoint.port;
+}
+
+ChannelList Topology::listed(const std::vector<std::size_t>& indices) const {
+  ChannelList list;
+  list.reserve(indices.size());
+  for (const std::size_t index : indices) list.emplace_back(channels[index]);
+  return list;
+}
+
+DeviceSet Topology::upstream_of(const DeviceSet& these) const {
+  std::vector<std::size_t> starts;
+  for (std::size_t device = 0; device < these.size(); ++device) {
+    if (these[device]) starts.push_back(device);
   }
-  return found;
+  return reached(*this, std::move(starts), &DeviceSpec::inputs, &ChannelSpec::from);
+}
+
+DeviceSet Topology::downstream_of(std::size_t device) const {
+  return reached(*this, {device}, &DeviceSpec::outputs, &ChannelSpec::to);
 }
 
 std::set<std::uint32_t> Topology::senders_of(std::size_t device) const {
   std::set<std::uint32_t> found;
-  for (const ChannelSpec& channel : channels) {
-    if (channel.to.device == device) found.insert(static_cast<std::uint32_t>(channel.from.device));
-  }
+  for (const ChannelSpec& channel : inputs_of(device))
+    found.insert(static_cast<std::uint32_t>(channel.from.device));
   return found;
 }
 
 std::set<std::uint32_t> Topology::receivers_of(std::size_t device) const {
   std::set<std::uint32_t> found;
-  for (const ChannelSpec& channel : channels) {
-    if (channel.from.device == device) found.insert(static_cast<std::uint32_t>(channel.to.device));
-  }
+  for (const ChannelSpec& channel : outputs_of(device))
+    found.insert(static_cast<std::uint32_t>(channel.to.device));
   return found;
 }
 
@@ -225,7 +283,7 @@ Topology load_topology(const std::string& path, const std::vector<std::string>& 
   topology.fingerprint = document->fingerprint();
   topology.all_channels_read = !document->channels.empty() || !mistakes.any();
   for (Table& table : document->devices) {
-    topology.devices.push_back(read_device(std::move(table), topology.base, partial, mistakes));
+    topology.add(read_device(std::move(table), topology.base, partial, mistakes));
   }
   for (const Table& table : document->channels) {
     read_channel(table, topology, mistakes);
@@ -233,6 +291,7 @@ Topology load_topology(const std::string& path, const std::vector<std::string>& 
     mistakes.add(table.place, fmt::format("a topology has at most {} channels", channel_limit));
     return topology;
   }
+  trace_flow(topology);
   topology.text = std::move(document->text);
   read_runs(document->runs, topology, mistakes);
   topology.stock_checked = !partial;

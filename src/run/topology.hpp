@@ -1,6 +1,8 @@
 #pragma once
 
 #include <chrono>
+#include <functional>
+#include <map>
 #include <optional>
 #include <set>
 #include <string>
@@ -35,6 +37,15 @@ struct DeviceSpec {
   std::vector<std::uint32_t> cores, numa;
   std::map<std::string, detail::Setting> options;
 
+  /// Indices into Topology::channels, in rising order: all its own, by ChannelPlan::end; and the
+  /// same by direction.
+  std::vector<std::size_t> ends, inputs, outputs;
+
+  // What follows from all that is upstream of it.
+  std::uint32_t depth = 0;       ///< The most channels by which data reaches it.
+  bool may_see_repeats = false;  ///< As in detail::Plan.
+  bool behind_filter = false;
+
   const std::string& name() const noexcept { return table.name; }
   /// Whether it is a stock device of that type.
   bool is(std::string_view type) const noexcept;
@@ -67,8 +78,15 @@ struct ChannelSpec {
   Compression compression{};
   std::chrono::nanoseconds idle_timeout = std::chrono::seconds(10);
   bool balance = true;
+
+  bool has_filter() const;
 };
 
+using ChannelList = std::vector<std::reference_wrapper<const ChannelSpec>>;
+/// A flag for each device of a topology.
+using DeviceSet = std::vector<bool>;
+
+/// Its channels form no cycle.
 struct Topology {
   std::string path;  ///< As the user gave it.
   std::string base;  ///< Its directory, as an absolute path.
@@ -82,25 +100,32 @@ struct Topology {
   bool numbered_runs = false;
   std::uint32_t first_run = 1;
 
-  /// For each device, whether data flows from it to this one, through one channel or more.
-  std::vector<bool> upstream_of(std::size_t device) const {
-    return reached(device, &ChannelSpec::to, &ChannelSpec::from);
-  }
-  std::vector<bool> downstream_of(std::size_t device) const {
-    return reached(device, &ChannelSpec::from, &ChannelSpec::to);
-  }
-  bool feeds(std::size_t upstream, std::size_t downstream) const {
-    return downstream_of(upstream)[downstream];
-  }
+  /// These keep the indices, so they are the only way to add either.
+  void add(DeviceSpec device);
+  void add(ChannelSpec channel);
+
+  std::optional<std::size_t> find(const std::string& name) const;
+  /// Says that there is no such device, and which may have been meant.
+  std::string describe_unknown(const std::string& name) const;
+  /// As in "readout.out".
+  std::string name_of(const Endpoint& endpoint) const;
+
+  /// Whether no channel leads to it.
+  bool is_source(std::size_t device) const { return devices[device].inputs.empty(); }
+  /// Its channels, in the topology's order.
+  ChannelList inputs_of(std::size_t device) const { return listed(devices[device].inputs); }
+  ChannelList outputs_of(std::size_t device) const { return listed(devices[device].outputs); }
+  /// Those from which data flows to any of these, through one channel or more.
+  DeviceSet upstream_of(const DeviceSet& these) const;
+  DeviceSet downstream_of(std::size_t device) const;
   /// The devices at the other ends of its channels.
   std::set<std::uint32_t> senders_of(std::size_t device) const;
   std::set<std::uint32_t> receivers_of(std::size_t device) const;
-  /// The indices of the channels to and from it. Their places in this list are ChannelPlan::end.
-  std::vector<std::size_t> channels_of(std::size_t device) const;
 
  private:
-  std::vector<bool> reached(std::size_t start, Endpoint ChannelSpec::* near,
-                            Endpoint ChannelSpec::* far) const;
+  ChannelList listed(const std::vector<std::size_t>& indices) const;
+
+  std::map<std::string, std::size_t> by_name_;
 };
 
 /// The keys of a device's table that the runner reads. The rest are the device's options.

@@ -23,10 +23,6 @@ bool contains(const std::vector<std::string>& words, const std::string& word) {
   return std::ranges::find(words, word) != words.end();
 }
 
-detail::Plan first_plan(const Topology& topology, const RunState& placed, std::size_t device) {
-  return make_plan(topology, placed, {static_cast<std::uint32_t>(device), 0}, {});
-}
-
 void check_keys(const DeviceSpec& device, const detail::Configured& declared, Mistakes& mistakes) {
   std::vector<std::string> known = declared.keys;
   known.insert(known.end(), runner_keys().begin(), runner_keys().end());
@@ -42,12 +38,13 @@ void check_keys(const DeviceSpec& device, const detail::Configured& declared, Mi
 std::vector<std::string> check_ports(const Topology& topology, std::size_t device,
                                      Endpoint ChannelSpec::* side,
                                      const std::vector<std::string>& ports, Mistakes& mistakes) {
-  const char* kind = side == &ChannelSpec::to ? "input" : "output";
+  const bool inputs = side == &ChannelSpec::to;
+  const char* kind = inputs ? "input" : "output";
   const std::string name = text::quoted(topology.devices[device].name());
   std::vector<std::string> used;
-  for (const ChannelSpec& channel : topology.channels) {
+  for (const ChannelSpec& channel :
+       inputs ? topology.inputs_of(device) : topology.outputs_of(device)) {
     const Endpoint& end = channel.*side;
-    if (end.device != device) continue;
     used.push_back(end.port);
     if (ports.empty()) {
       mistakes.add(end.place, fmt::format("device {} has no {}", name, kind));
@@ -62,9 +59,8 @@ std::vector<std::string> check_ports(const Topology& topology, std::size_t devic
 
 void check_frames_stay_whole(const Topology& topology, std::size_t device, Mistakes& mistakes) {
   const DeviceSpec& builder = topology.devices[device];
-  for (const ChannelSpec& channel : topology.channels) {
-    if (channel.to.device == device && channel.to.port == "in" &&
-        channel.pattern == detail::Pattern::push) {
+  for (const ChannelSpec& channel : topology.inputs_of(device)) {
+    if (channel.to.port == "in" && channel.pattern == detail::Pattern::push) {
       mistakes.add(channel.to.place,
                    fmt::format("{} builds frames in {} replicas, and this channel would split a "
                                "frame among them; add pattern = \"by-frame\"",
@@ -75,8 +71,8 @@ void check_frames_stay_whole(const Topology& topology, std::size_t device, Mista
 
 /// Each replica knows only what it has itself recorded.
 void check_repeats_return(const Topology& topology, std::size_t sink, Mistakes& mistakes) {
-  for (const ChannelSpec& channel : topology.channels) {
-    if (channel.to.device == sink && channel.pattern == detail::Pattern::push) {
+  for (const ChannelSpec& channel : topology.inputs_of(sink)) {
+    if (channel.pattern == detail::Pattern::push) {
       mistakes.warn(channel.to.place,
                     fmt::format("after a crash, two replicas of {} may record the same frame; add "
                                 "pattern = \"by-frame\"",
@@ -191,8 +187,7 @@ void check_declared(const Topology& topology, std::size_t device,
   if (spec.replicas > 1 && declared.builds_frames) {
     check_frames_stay_whole(topology, device, mistakes);
   }
-  if (spec.replicas > 1 && spec.is("file-sink") &&
-      first_plan(topology, place_replicas(topology, 1), device).may_see_repeats) {
+  if (spec.replicas > 1 && spec.is("file-sink") && spec.may_see_repeats) {
     check_repeats_return(topology, device, mistakes);
   }
   if (!topology.all_channels_read) return;
@@ -220,7 +215,8 @@ void check_stock_devices(const Topology& topology, Mistakes& mistakes) {
   const RunState placed = place_replicas(topology, 1);
   for (std::size_t index = 0; index < topology.devices.size(); ++index) {
     if (topology.devices[index].stock == nullptr) continue;
-    check_stock_device(topology, index, first_plan(topology, placed, index), mistakes);
+    const ReplicaId first{static_cast<std::uint32_t>(index), 0};
+    check_stock_device(topology, index, make_plan(topology, placed, first, {}), mistakes);
   }
 }
 

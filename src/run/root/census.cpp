@@ -15,8 +15,17 @@ Census::Census(const Topology& topology, const RunState& state) : topology_(topo
 void Census::add(ReplicaId id, Rank rank) {
   const DeviceSpec& spec = topology_.devices[id.device];
   records_[id] = {&spec, spec.replica_name(id.replica), rank, Stage::waiting, {id}};
-  records_[id].channels.resize(topology_.channels_of(id.device).size());
+  records_[id].channels.resize(spec.ends.size());
   ++at_stage_.front();
+}
+
+std::vector<std::reference_wrapper<const Record>> Census::replicas_of(std::uint32_t device) const {
+  std::vector<std::reference_wrapper<const Record>> found;
+  for (auto entry = records_.lower_bound({device, 0});
+       entry != records_.end() && entry->first.device == device; ++entry) {
+    found.emplace_back(entry->second);
+  }
+  return found;
 }
 
 void Census::note(const Tally& tally) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <deque>
+#include <functional>
 #include <map>
 
 #include "run/control.hpp"
@@ -43,6 +44,7 @@ class Census {
   /// In the order of the topology.
   const std::map<ReplicaId, Record>& records() const noexcept { return records_; }
   const Record& operator[](ReplicaId id) const { return records_.at(id); }
+  std::vector<std::reference_wrapper<const Record>> replicas_of(std::uint32_t device) const;
   void add(ReplicaId id, Rank rank);
   void note(const Tally& tally);
   /// Returns false if the replica had ended already, and then changes nothing.

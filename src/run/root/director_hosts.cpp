@@ -86,14 +86,14 @@ void Director::judge_loss(std::uint32_t device) {
   const std::string name = text::quoted(topology_.devices[device].name());
   bool repeated = true;
   bool needed = false;
-  for (const ChannelSpec& channel : topology_.channels) {
-    if (channel.to.device == device || channel.from.device == device)
-      repeated = repeated && channel.at_least_once;
+  for (const std::size_t index : topology_.devices[device].ends) {
+    const ChannelSpec& channel = topology_.channels[index];
+    repeated = repeated && channel.at_least_once;
     needed = needed || (channel.to.device == device && channel.overflow == Overflow::block);
   }
-  const bool has_heir = std::ranges::any_of(census_.records(), [&](const auto& entry) {
-    const auto& [id, record] = entry;
-    return id.device == device && record.stage <= Stage::finished && !scaler_.on_trial(id) &&
+  const bool has_heir = std::ranges::any_of(census_.replicas_of(device), [&](const Record& record) {
+    const ReplicaId id = record.tally.id;
+    return record.stage <= Stage::finished && !scaler_.on_trial(id) &&
            std::ranges::count(herald_.state().devices[device].retired, id.replica) == 0;
   });
 

@@ -30,13 +30,13 @@ Frames count_frames(const Topology& topology, const Census& census, bool restart
         {counters.recorded_complete.get(), counters.recorded_incomplete.get()});
   }
 
+  DeviceSet builders(built.size());
+  for (std::size_t device = 0; device < built.size(); ++device)
+    builders[device] = built[device].all() > 0;
+  const DeviceSet built_again = topology.upstream_of(builders);
   Frames frames;
   for (std::size_t device = 0; device < built.size(); ++device) {
-    bool last = built[device].all() > 0;
-    for (std::size_t other = 0; last && other < built.size(); ++other) {
-      last = built[other].all() == 0 || !topology.feeds(device, other);
-    }
-    if (last) frames.add(built[device]);
+    if (!built_again[device]) frames.add(built[device]);
   }
   // A builder counts a frame again when a crash repeats it, and a replayed frame has no builder.
   const Frames fullest = std::ranges::max(recorded, {}, &Frames::all);
@@ -55,9 +55,6 @@ detail::IntakeCounters RunRecord::own_intake() const {
 }
 
 Totals add_up(const Topology& topology, const Census& census) {
-  std::vector<bool> fed(topology.devices.size());
-  for (const ChannelSpec& channel : topology.channels) fed[channel.to.device] = true;
-
   Totals totals;
   std::uint64_t entrusted = 0;
   std::uint64_t collected = 0;
@@ -72,7 +69,7 @@ Totals add_up(const Topology& topology, const Census& census) {
     totals.unexpected_parts += counters.unexpected_parts.get();
     totals.out_of_order += counters.out_of_order.get();
     totals.unconnected += counters.unconnected.get();
-    if (!fed[replica.device()]) totals.bytes_produced += counters.bytes_out.get();
+    if (topology.is_source(id.device)) totals.bytes_produced += counters.bytes_out.get();
   }
   for (const auto& [rank, host] : census.hosts) totals.hosts_lost += host.lost ? 1 : 0;
   totals.lost += entrusted - std::min(entrusted, collected);

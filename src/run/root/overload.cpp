@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <set>
 #include <utility>
 #include <vector>
 
@@ -31,10 +32,12 @@ Overload total_overload(const Topology& topology, const Census& census) {
   // Every replica of a builder hears of every drop, and sees every stray.
   std::vector<std::uint64_t> dropped(topology.devices.size());
   std::vector<std::uint64_t> strays(topology.devices.size());
+  std::set<std::uint32_t> shedders;
   for (const auto& [id, replica] : census.records()) {
     const detail::Counters& counters = replica.counters;
     dropped[id.device] = std::max(dropped[id.device], counters.frames_dropped.get());
     strays[id.device] = std::max(strays[id.device], counters.strays_found.get());
+    if (counters.frames_shed.get() != 0) shedders.insert(id.device);
     total.clock_jumps += counters.clock_jumps.get();
     if (const DeadTime dead = dead_time_of(counters); dead.seconds > total.dead.seconds) {
       total.dead = dead;
@@ -42,20 +45,21 @@ Overload total_overload(const Topology& topology, const Census& census) {
     }
   }
   // So does every builder downstream of another, and every other one that the same source feeds.
-  const auto hear_alike = [&](std::size_t one, std::size_t other) {
-    return std::ranges::any_of(census.records(), [&](const auto& entry) {
-      return entry.second.counters.frames_shed.get() != 0 &&
-             topology.feeds(entry.first.device, one) && topology.feeds(entry.first.device, other);
-    });
-  };
+  // Of those, the one that has heard of the most is counted.
+  DeviceSet outdone(dropped.size());
+  for (const std::uint32_t shedder : shedders) {
+    const DeviceSet hearers = topology.downstream_of(shedder);
+    std::pair<std::uint64_t, std::size_t> most{};
+    for (std::size_t device = 0; device < dropped.size(); ++device) {
+      if (hearers[device]) most = std::max(most, {dropped[device], device});
+    }
+    for (std::size_t device = 0; device < dropped.size(); ++device) {
+      if (hearers[device] && device != most.second) outdone[device] = true;
+    }
+  }
   for (std::size_t device = 0; device < dropped.size(); ++device) {
     total.clock_jumps += strays[device];
-    bool counts = dropped[device] != 0;
-    for (std::size_t other = 0; counts && other < dropped.size(); ++other) {
-      counts = std::pair(dropped[other], other) <= std::pair(dropped[device], device) ||
-               !hear_alike(device, other);
-    }
-    if (counts) total.frames_dropped += dropped[device];
+    if (!outdone[device]) total.frames_dropped += dropped[device];
   }
   return total;
 }

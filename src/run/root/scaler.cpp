@@ -23,11 +23,10 @@ void Scaler::check(std::uint32_t device, std::uint32_t replicas, std::size_t now
     throw InputError(name + " is a source, whose replicas shared their work out when they started");
   }
   const auto pushes_frames = [&](const ChannelSpec& channel) {
-    return channel.to.device == device && channel.to.port == "in" &&
-           channel.pattern == detail::Pattern::push;
+    return channel.to.port == "in" && channel.pattern == detail::Pattern::push;
   };
   if (replicas > 1 && declared.builds_frames &&
-      std::ranges::any_of(topology_.channels, pushes_frames)) {
+      std::ranges::any_of(topology_.inputs_of(device), pushes_frames)) {
     throw InputError(name +
                      " builds frames, and its channel would split them among several replicas; it "
                      "needs pattern = \"by-frame\"");

@@ -17,10 +17,8 @@ constexpr std::size_t most_tables = 1024;
 
 Shares::Shares(const Topology& topology, std::uint32_t device, Herald& herald)
     : device_(device), herald_(herald), balance_(topology.devices[device].replicas) {
-  for (const ChannelSpec& channel : topology.channels) {
-    by_frame_ =
-        by_frame_ || (channel.to.device == device && channel.pattern == detail::Pattern::by_frame);
-  }
+  for (const ChannelSpec& channel : topology.inputs_of(device))
+    by_frame_ = by_frame_ || channel.pattern == detail::Pattern::by_frame;
 }
 
 void Shares::blame(std::uint32_t replica) {

@@ -23,6 +23,7 @@ bool StartUp::hear(const Record& replica, const detail::Answer& answer) {
   Declaration& declaration = declarations_[replica.device()];
   if (const auto* declared = std::get_if<detail::Configured>(&answer)) {
     static_cast<detail::Configured&>(declaration) = *declared;
+    declaration.any_builds_frames |= declared->builds_frames;
     selective_[replica.device()] = declared->builds_frames || declared->orders_frames;
     if (!state.configured() && (replica.spec->stock == nullptr || !topology_.stock_checked)) {
       check_declared(topology_, replica.device(), *declared, mistakes_);
@@ -50,25 +51,16 @@ std::vector<Brief> StartUp::briefs(bool with_starts) {
   }
   if (!with_starts) check_dropping(topology_, builds, mistakes_);
   const auto to_builders = ports_to_builders(topology_, builds);
+  const DeviceSet feeds_selective = topology_.upstream_of(selective_);
   for (std::size_t device = 0; device < all.size(); ++device) {
-    Brief& brief = all[device] = {declarations_[device].produces, selective_[device]};
-    const std::vector<bool> downstream = topology_.downstream_of(device);
-    for (std::size_t other = 0; other < all.size() && !brief.follows_stalls; ++other) {
-      brief.follows_stalls = selective_[other] && downstream[other];
-    }
+    Brief& brief = all[device] = {declarations_[device].produces,
+                                  selective_[device] || feeds_selective[device]};
     if (!with_starts) continue;
-    brief.start = {sources_for(topology_, device, declarations_, mistakes_),
-                   selective_[device] && is_in_diamond(topology_, device, selective_),
-                   to_builders[device]};
-  }
-  // There are no cycles, so this comes to rest.
-  for (bool changed = with_starts; std::exchange(changed, false);) {
-    for (const ChannelSpec& channel : topology_.channels) {
-      const std::uint32_t least = all[channel.from.device].depth + 1;
-      std::uint32_t& depth = all[channel.to.device].depth;
-      changed = changed || depth < least;
-      depth = std::max(depth, least);
-    }
+    if (declarations_[device].any_builds_frames)
+      brief.start.sources = sources_for(topology_, device, declarations_, mistakes_);
+    brief.start.in_diamond = selective_[device] && is_in_diamond(topology_, device, selective_);
+    brief.start.ports_to_builders = to_builders[device];
+    brief.depth = topology_.devices[device].depth;
   }
   return all;
 }

@@ -30,7 +30,7 @@ class StartUp {
   Herald& herald_;
   Mistakes& mistakes_;
   std::vector<Declaration> declarations_;
-  std::vector<bool> selective_;  ///< As is_in_diamond() takes it.
+  DeviceSet selective_;  ///< As is_in_diamond() takes it.
 };
 
 }  // namespace tailrace::runner

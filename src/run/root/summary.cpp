@@ -18,7 +18,8 @@ double busy_percent(const Record& replica, const Outcome& outcome) {
 }
 
 /// One row for all of a device's replicas, so that the table stays small.
-std::vector<std::string> device_row(const Outcome& outcome, const DeviceSpec& device) {
+std::vector<std::string> device_row(const Outcome& outcome, std::uint32_t index) {
+  const DeviceSpec& device = outcome.topology.devices[index];
   std::uint64_t messages_in = 0;
   std::uint64_t messages_out = 0;
   std::uint64_t bytes_in = 0;
@@ -28,8 +29,7 @@ std::vector<std::string> device_row(const Outcome& outcome, const DeviceSpec& de
   std::size_t replicas = 0;
   std::size_t finished = 0;
   std::string state = "finished";
-  for (const auto& [id, replica] : outcome.census.records()) {
-    if (replica.spec != &device) continue;
+  for (const Record& replica : outcome.census.replicas_of(index)) {
     ++replicas;
     const detail::Counters& counters = replica.counters;
     messages_in += counters.messages_in.get();
@@ -57,7 +57,7 @@ std::vector<std::string> device_row(const Outcome& outcome, const DeviceSpec& de
 
 std::string summary(const Outcome& outcome) {
   Rows rows{{"device", "state", "in", "bytes in", "out", "bytes out", "copied", "busy"}};
-  for (const DeviceSpec& device : outcome.topology.devices) {
+  for (std::uint32_t device = 0; device < outcome.topology.devices.size(); ++device) {
     rows.push_back(device_row(outcome, device));
   }
   std::string text = in_columns(rows, 2) + "\n";

@@ -26,10 +26,21 @@ std::string of_the_time(double share) {
   return fmt::format("{:.0f}% of the time", 100 * std::min(share, 1.0));
 }
 
+/// Marks the receiver of that channel, and every device below it. With `blocking_only` it follows
+/// no channel that drops, since such a one holds nobody up.
+void mark_below(const Topology& topology, std::size_t channel, bool blocking_only,
+                DeviceSet& marks) {
+  const ChannelSpec& spec = topology.channels[channel];
+  if (marks[spec.to.device] || (blocking_only && spec.overflow != Overflow::block)) return;
+  marks[spec.to.device] = true;
+  for (const std::size_t next : topology.devices[spec.to.device].outputs)
+    mark_below(topology, next, blocking_only, marks);
+}
+
 class Inquiry {
  public:
-  Inquiry(const Wiring& wiring, const Census& census, const RunState& state, Stretch stretch)
-      : wiring_(wiring), census_(census), state_(state), stretch_(std::move(stretch)) {
+  Inquiry(const Topology& topology, const Census& census, const RunState& state, Stretch stretch)
+      : topology_(topology), census_(census), state_(state), stretch_(std::move(stretch)) {
     leave_out_pauses();
     sum_up_devices();
     find_suspects();
@@ -57,10 +68,11 @@ class Inquiry {
   void leave_out_pauses() {
     double rest = 0;
     for (const auto& [id, load] : stretch_) {
-      if (wiring_.is_source(id.device)) rest = std::max(rest, load.resting);
+      if (topology_.is_source(id.device)) rest = std::max(rest, load.resting);
     }
     for (auto& [id, load] : stretch_) {
-      const double rested = wiring_.is_source(id.device) ? load.resting : std::min(load.idle, rest);
+      const double rested =
+          topology_.is_source(id.device) ? load.resting : std::min(load.idle, rest);
       load.idle -= rested;
       load.running -= rested;
     }
@@ -88,39 +100,37 @@ class Inquiry {
   }
 
   /// Marks the devices that a replica's waits may be for.
-  void mark_awaited(ReplicaId id, std::vector<bool>& marks) const {
+  void mark_awaited(ReplicaId id, DeviceSet& marks) const {
     const Load& load = stretch_.at(id);
-    const std::vector<std::size_t>& ends = wiring_.ends[id.device];
+    const std::vector<std::size_t>& ends = topology_.devices[id.device].ends;
     // Memory and deliveries are owed by those behind a dropping channel too.
     if (load.memory + load.delivery >= load.credit) {
-      std::vector<bool> below(marks.size());
-      for (const std::size_t channel : wiring_.outputs[id.device])
-        wiring_.mark_below(channel, false, below);
+      const DeviceSet below = topology_.downstream_of(id.device);
       for (std::size_t device = 0; device < marks.size(); ++device)
         marks[device] = marks[device] || below[device];
     }
     for (std::size_t end = 0; end < ends.size(); ++end) {
       if (load.ends[end].blocked > negligible * load.held_up())
-        wiring_.mark_below(ends[end], true, marks);
+        mark_below(topology_, ends[end], true, marks);
     }
   }
 
   void find_suspects() {
-    std::vector<bool> can_block(devices_.size());
+    DeviceSet can_block(devices_.size());
     for (const auto& [id, load] : stretch_) {
       if (load.held_up() >= noticeable) mark_awaited(id, in_the_way_);
-      if (!wiring_.is_source(id.device)) continue;
-      for (const std::size_t channel : wiring_.outputs[id.device])
-        wiring_.mark_below(channel, true, can_block);
+      if (!topology_.is_source(id.device)) continue;
+      for (const std::size_t channel : topology_.devices[id.device].outputs)
+        mark_below(topology_, channel, true, can_block);
     }
     for (std::size_t device = 0; device < devices_.size(); ++device) {
-      if (wiring_.is_source(device)) continue;
+      if (topology_.is_source(device)) continue;
       // The replicas on a push channel stand in for each other, so they have a backlog only
       // together.
       double idle = devices_[device].idle;
       double fed = 0;
-      for (const std::size_t index : wiring_.inputs[device]) {
-        const ChannelSpec& channel = wiring_.topology.channels[index];
+      for (const std::size_t index : topology_.devices[device].inputs) {
+        const ChannelSpec& channel = topology_.channels[index];
         if (channel.pattern != detail::Pattern::push) idle = devices_[device].least_idle;
         fed = std::max(fed, devices_[channel.from.device].running);
       }
@@ -130,7 +140,7 @@ class Inquiry {
     }
   }
 
-  Suspect busiest(const std::vector<bool>& among) const {
+  Suspect busiest(const DeviceSet& among) const {
     Suspect best;
     for (const auto& [id, load] : stretch_) {
       // While its fellows are held up, more speed here would only make it wait with them.
@@ -142,9 +152,9 @@ class Inquiry {
   }
 
   double score_of_source(ReplicaId id) const {
-    const bool apart = wiring_.outputs[id.device].empty() && !wiring_.topology.channels.empty();
+    const bool apart = topology_.devices[id.device].outputs.empty() && !topology_.channels.empty();
     const Load& load = stretch_.at(id);
-    if (!wiring_.is_source(id.device) || apart) return -1;
+    if (!topology_.is_source(id.device) || apart) return -1;
     return load.own() - load.paced + weight_of_pace * (load.paced + load.idle);
   }
 
@@ -175,7 +185,7 @@ class Inquiry {
       if (load.held_up() < half ||
           (source.score >= half && feeds_builder(source.id) && feeds_builder(id)))
         continue;
-      std::vector<bool> below(devices_.size());
+      DeviceSet below(devices_.size());
       mark_awaited(id, below);
       bool explained = load.held_up() < devices_[id.device].held_up;
       for (std::size_t device = 0; device < below.size(); ++device) {
@@ -198,8 +208,9 @@ class Inquiry {
     const std::string whom =
         worst == load.ends.end() || worst->blocked == 0
             ? "its receivers"
-            : wiring_.name_of(
-                  wiring_.topology.channels[wiring_.ends[id.device][worst - load.ends.begin()]].to);
+            : topology_.name_of(
+                  topology_.channels[topology_.devices[id.device].ends[worst - load.ends.begin()]]
+                      .to);
     return {census_[id].name, "link",
             fmt::format("waiting to reach {} {}, though no device below it is busy; the limit is "
                         "the network, the channel's `window` or a lack of cores",
@@ -237,7 +248,7 @@ class Inquiry {
     for (const auto& [id, load] : stretch_) {
       for (std::size_t end = 0; end < load.ends.size(); ++end) {
         const bool leads_there =
-            wiring_.topology.channels[wiring_.ends[id.device][end]].to.device == device;
+            topology_.channels[topology_.devices[id.device].ends[end]].to.device == device;
         if (!leads_there || load.ends[end].blocked <= worst.score) continue;
         worst = {id, load.ends[end].blocked};
         found = true;
@@ -257,20 +268,20 @@ class Inquiry {
     return {census_[id].name, cause, "a source, " + reason};
   }
 
-  const Wiring& wiring_;
+  const Topology& topology_;
   const Census& census_;
   const RunState& state_;
   Stretch stretch_;
-  std::vector<Extremes> devices_ = std::vector<Extremes>(wiring_.ends.size());
-  std::vector<bool> in_the_way_ = std::vector<bool>(devices_.size());
-  std::vector<bool> suspected_ = in_the_way_;
+  std::vector<Extremes> devices_ = std::vector<Extremes>(topology_.devices.size());
+  DeviceSet in_the_way_ = DeviceSet(devices_.size());
+  DeviceSet suspected_ = in_the_way_;
 };
 
 }  // namespace
 
-Bottleneck find_bottleneck(const Wiring& wiring, const Census& census, const RunState& state,
+Bottleneck find_bottleneck(const Topology& topology, const Census& census, const RunState& state,
                            Stretch stretch) {
-  return Inquiry(wiring, census, state, std::move(stretch)).conclude();
+  return Inquiry(topology, census, state, std::move(stretch)).conclude();
 }
 
 }  // namespace tailrace::runner

@@ -15,7 +15,7 @@ struct Bottleneck {
 };
 
 /// The replica that limited the run over that stretch. Time in a pause does not count.
-Bottleneck find_bottleneck(const Wiring& wiring, const Census& census, const RunState& state,
+Bottleneck find_bottleneck(const Topology& topology, const Census& census, const RunState& state,
                            Stretch stretch);
 
 }  // namespace tailrace::runner

@@ -40,14 +40,14 @@ Json latency_entry(const Latencies& latencies) {
   return entry;
 }
 
-void add_channels(Json& document, const Wiring& wiring, const std::vector<ChannelTotals>& totals,
-                  bool live) {
+void add_channels(Json& document, const Topology& topology,
+                  const std::vector<ChannelTotals>& totals, bool live) {
   Json& list = document["channels"] = Json::array();
   for (std::size_t index = 0; index < totals.size(); ++index) {
-    const ChannelSpec& channel = wiring.topology.channels[index];
+    const ChannelSpec& channel = topology.channels[index];
     Json& entry = list.emplace_back();
-    entry["from"] = wiring.name_of(channel.from);
-    entry["to"] = wiring.name_of(channel.to);
+    entry["from"] = topology.name_of(channel.from);
+    entry["to"] = topology.name_of(channel.to);
     entry["pattern"] = std::string(detail::to_string(channel.pattern));
     add_figures(entry, channel_figures(), totals[index], live);
     entry["latency"] = latency_entry(totals[index].latencies);
@@ -58,7 +58,7 @@ void add_missing(Json& document, const Watch& watch) {
   Json& list = document["missing"] = Json::array();
   for (const auto& [key, count] : add_up_absences(watch.census())) {
     Json& entry = list.emplace_back();
-    entry["device"] = watch.wiring().topology.devices[key.first].name();
+    entry["device"] = watch.topology().devices[key.first].name();
     entry["source"] = key.second == detail::Absences::others ? Json() : Json(key.second);
     entry["frames"] = count;
   }
@@ -79,7 +79,7 @@ void add_verdicts(Json& document, const std::optional<Bottleneck>& bottleneck,
 }
 
 void add_totals(Json& document, const Watch& watch) {
-  const Totals totals = add_up(watch.wiring().topology, watch.census());
+  const Totals totals = add_up(watch.topology(), watch.census());
   document["frames"]["complete"] = totals.complete_frames;
   document["frames"]["incomplete"] = totals.incomplete_frames;
   // Not Totals::lost, which takes the messages that are on their way for lost.
@@ -91,11 +91,11 @@ void add_totals(Json& document, const Watch& watch) {
 }
 
 /// Rates are added up over the replicas. `blocked` is that of the sender that waited longest.
-std::vector<EndLoad> channel_loads(const Wiring& wiring, const Stretch& loads) {
-  std::vector<EndLoad> all(wiring.topology.channels.size());
+std::vector<EndLoad> channel_loads(const Topology& topology, const Stretch& loads) {
+  std::vector<EndLoad> all(topology.channels.size());
   for (const auto& [id, load] : loads) {
     for (std::size_t end = 0; end < load.ends.size(); ++end) {
-      EndLoad& channel = all[wiring.ends[id.device][end]];
+      EndLoad& channel = all[topology.devices[id.device].ends[end]];
       channel.messages += load.ends[end].messages;
       channel.bytes += load.ends[end].bytes;
       channel.blocked = std::max(channel.blocked, load.ends[end].blocked);
@@ -147,12 +147,12 @@ void add_to_status(Json& status, const Watch& watch) {
     add_figures(entry, replica_figures(), replica, true);
     entry["recent"] = load_entry(recent.loads.at(id));
   }
-  status["numbered_runs"] = watch.wiring().topology.numbered_runs;
+  status["numbered_runs"] = watch.topology().numbered_runs;
   status["seconds"] = rounded(watch.seconds());
   add_totals(status, watch);
   add_verdicts(status, recent.bottleneck, watch.troubles(), watch.census());
-  add_channels(status, watch.wiring(), recent.channels, true);
-  const std::vector<EndLoad> loads = channel_loads(watch.wiring(), recent.loads);
+  add_channels(status, watch.topology(), recent.channels, true);
+  const std::vector<EndLoad> loads = channel_loads(watch.topology(), recent.loads);
   for (std::size_t channel = 0; channel < loads.size(); ++channel) {
     Json& entry = status["channels"][channel]["recent"];
     entry["messages"] = rounded(loads[channel].messages);
@@ -168,7 +168,7 @@ void add_to_report(Json& report, const Watch& watch) {
   for (const auto& [id, replica] : watch.census().records())
     add_figures(report["devices"][row++], replica_figures(), replica, false);
   add_verdicts(report, watch.overall(), watch.worst_troubles(), watch.census());
-  add_channels(report, watch.wiring(), add_up_channels(watch.wiring(), watch.census()), false);
+  add_channels(report, watch.topology(), add_up_channels(watch.topology(), watch.census()), false);
   add_missing(report, watch);
 }
 
@@ -183,7 +183,7 @@ std::string history_point(const Watch& watch, const Watch::Recent& recent, std::
     point["trouble"] = std::string(first.kind) + ": " + watch.census()[first.id].name;
   }
   add_totals(point, watch);
-  const std::vector<EndLoad> loads = channel_loads(watch.wiring(), recent.loads);
+  const std::vector<EndLoad> loads = channel_loads(watch.topology(), recent.loads);
   for (const char* key : {"bytes", "queued", "p99_ns"}) point[key] = Json::array();
   for (std::size_t channel = 0; channel < loads.size(); ++channel) {
     const Latencies& latencies = recent.latencies[channel];

@@ -132,33 +132,12 @@ Latencies Latencies::since(const Latencies& earlier) const noexcept {
   return newer;
 }
 
-Wiring::Wiring(const Topology& wired)
-    : topology(wired), ends(wired.devices.size()), inputs(ends.size()), outputs(ends.size()) {
-  for (std::size_t device = 0; device < ends.size(); ++device) {
-    ends[device] = topology.channels_of(device);
-    for (const std::size_t channel : ends[device])
-      (topology.channels[channel].to.device == device ? inputs : outputs)[device].push_back(
-          channel);
-  }
-}
-
-void Wiring::mark_below(std::size_t channel, bool blocking_only, std::vector<bool>& marks) const {
-  const ChannelSpec& spec = topology.channels[channel];
-  if (marks[spec.to.device] || (blocking_only && spec.overflow != Overflow::block)) return;
-  marks[spec.to.device] = true;
-  for (const std::size_t next : outputs[spec.to.device]) mark_below(next, blocking_only, marks);
-}
-
-std::string Wiring::name_of(const Endpoint& endpoint) const {
-  return topology.devices[endpoint.device].name() + "." + endpoint.port;
-}
-
-std::vector<ChannelTotals> add_up_channels(const Wiring& wiring, const Census& census) {
-  std::vector<ChannelTotals> all(wiring.topology.channels.size());
+std::vector<ChannelTotals> add_up_channels(const Topology& topology, const Census& census) {
+  std::vector<ChannelTotals> all(topology.channels.size());
   for (const auto& [id, replica] : census.records()) {
     for (std::uint32_t end = 0; end < replica.channels.size(); ++end) {
       const detail::ChannelCounters& counters = replica.channels[end];
-      ChannelTotals& totals = all[wiring.ends[id.device][end]];
+      ChannelTotals& totals = all[topology.devices[id.device].ends[end]];
       totals.messages += counters.messages.get();
       totals.bytes += counters.bytes.get();
       totals.dropped += counters.dropped.get();

@@ -49,24 +49,8 @@ struct ChannelTotals {
 std::span<const Figure<Record>> replica_figures();
 std::span<const Figure<ChannelTotals>> channel_figures();
 
-/// Who is connected to whom, by index.
-struct Wiring {
-  explicit Wiring(const Topology& topology);
-
-  bool is_source(std::size_t device) const noexcept { return inputs[device].empty(); }
-  /// Marks the receiver of that channel, and every device below it. With `blocking_only` it
-  /// follows no channel that drops, since such a one holds nobody up.
-  void mark_below(std::size_t channel, bool blocking_only, std::vector<bool>& marks) const;
-  /// As in "readout.out".
-  std::string name_of(const Endpoint& endpoint) const;
-
-  const Topology& topology;
-  /// For each device, its channels: all of them, by ChannelPlan::end; then by direction.
-  std::vector<std::vector<std::size_t>> ends, inputs, outputs;
-};
-
 /// In the order of the topology.
-std::vector<ChannelTotals> add_up_channels(const Wiring& wiring, const Census& census);
+std::vector<ChannelTotals> add_up_channels(const Topology& topology, const Census& census);
 /// As Absences::by_source(), by device and source.
 std::map<std::pair<std::uint32_t, std::uint64_t>, std::uint64_t> add_up_absences(
     const Census& census);

@@ -62,9 +62,9 @@ void Load::halt(double share) noexcept {
   resting = std::min(resting, idle);
 }
 
-Reading::Reading(const Wiring& wiring, const Census& census,
+Reading::Reading(const Topology& topology, const Census& census,
                  const std::map<ReplicaId, double>& halted)
-    : channels(add_up_channels(wiring, census)) {
+    : channels(add_up_channels(topology, census)) {
   const Clock::time_point now = Clock::now();
   for (const auto& [id, replica] : census.records()) {
     // One that is not running has done nothing since it was last heard of.

@@ -39,7 +39,7 @@ struct Load {
 struct Reading {
   Reading() = default;
   /// `halted` has the seconds for which some replicas have been stopped.
-  Reading(const Wiring& wiring, const Census& census,
+  Reading(const Topology& topology, const Census& census,
           const std::map<ReplicaId, double>& halted = {});
 
   struct Replica {

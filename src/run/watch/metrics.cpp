@@ -47,7 +47,7 @@ MetricTable replica_table(const Watch& watch, const Watch::Recent& recent) {
   return table;
 }
 
-MetricTable channel_table(const Wiring& wiring, const std::vector<ChannelTotals>& totals) {
+MetricTable channel_table(const Topology& topology, const std::vector<ChannelTotals>& totals) {
   using detail::LatencyScale;
   MetricTable table{{"from", "to"}};
   std::vector<const ChannelTotals*> channels;
@@ -60,10 +60,10 @@ MetricTable channel_table(const Wiring& wiring, const std::vector<ChannelTotals>
     if (ends_octave(bucket)) latency.bounds.push_back(LatencyScale::floor_of(bucket + 1));
   }
   for (std::size_t index = 0; index < totals.size(); ++index) {
-    const ChannelSpec& channel = wiring.topology.channels[index];
+    const ChannelSpec& channel = topology.channels[index];
     channels.push_back(&totals[index]);
-    table.rows.push_back({text::printable(wiring.name_of(channel.from)),
-                          text::printable(wiring.name_of(channel.to))});
+    table.rows.push_back({text::printable(topology.name_of(channel.from)),
+                          text::printable(topology.name_of(channel.to))});
     latency.values.push_back(totals[index].latencies.sum_ns);
     std::uint64_t so_far = 0;
     for (std::size_t bucket = 0; bucket < LatencyScale::buckets; ++bucket) {
@@ -82,7 +82,7 @@ MetricTable missing_table(const Watch& watch) {
                 "Incomplete frames that lacked this source."};
   for (const auto& [key, count] : add_up_absences(watch.census())) {
     table.rows.push_back(
-        {watch.wiring().topology.devices[key.first].name(),
+        {watch.topology().devices[key.first].name(),
          key.second == detail::Absences::others ? "others" : std::to_string(key.second)});
     frames.values.push_back(count);
   }
@@ -100,7 +100,7 @@ MetricTable run_table(const Watch& watch) {
   };
   const auto is_lost = [](const auto& host) { return host.second.lost; };
   add("tailrace_paused", "Whether the sources are paused.", watch.state().paused ? 1 : 0);
-  if (watch.wiring().topology.numbered_runs) {
+  if (watch.topology().numbered_runs) {
     add("tailrace_run_number", "The latest numbered run, or 0 before the first.",
         watch.state().run.number);
     add("tailrace_run_open", "Whether that run is starting, running or stopping.",
@@ -118,7 +118,7 @@ MetricTable run_table(const Watch& watch) {
 
 std::vector<MetricTable> Metrics::collect(const Watch& watch, const Watch::Recent& recent) {
   std::vector<MetricTable> tables{replica_table(watch, recent),
-                                  channel_table(watch.wiring(), recent.channels)};
+                                  channel_table(watch.topology(), recent.channels)};
   for (MetricTable& table : tables) keep_rising(table);
   tables.push_back(missing_table(watch));
   tables.push_back(run_table(watch));

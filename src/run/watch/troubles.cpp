@@ -48,7 +48,7 @@ std::vector<Trouble> Troubles::look(const RunState& state) {
     };
     // A source may well wait for its hardware in produce().
     const bool takes_input =
-        !wiring_.is_source(id.device) && !state.devices[id.device].brief.produces;
+        !topology_.is_source(id.device) && !state.devices[id.device].brief.produces;
     if (now.activity == Activity::stopped) {
       note("stopped", "has been stopped by a signal");
     } else if (takes_input && now.activity == Activity::busy) {
@@ -65,34 +65,28 @@ std::vector<Trouble> Troubles::look(const RunState& state) {
   return troubles;
 }
 
-/// The devices of which any one might end the replica's wait.
-std::vector<bool> Troubles::awaited_by(const Record& replica) const {
-  std::vector<bool> awaited(wiring_.ends.size());
-  if (replica.tally.activity == Activity::idle) {
-    for (const std::size_t channel : wiring_.inputs[replica.device()])
-      awaited[wiring_.topology.channels[channel].from.device] = true;
-  } else {
-    for (const std::size_t channel : wiring_.outputs[replica.device()])
-      wiring_.mark_below(channel, false, awaited);
-  }
-  return awaited;
-}
-
 /// The devices whose replicas all wait, and only for such devices. Those that have ended count.
-std::vector<bool> Troubles::find_deadlocked() const {
-  std::vector<bool> dead(wiring_.ends.size(), true);
+DeviceSet Troubles::find_deadlocked() const {
+  DeviceSet dead(topology_.devices.size(), true);
   for (const auto& [id, replica] : census_.records()) {
     const Activity activity = replica.tally.activity;
     const bool waits = waits_for_receivers(activity) ||
-                       (activity == Activity::idle && !wiring_.is_source(id.device));
+                       (activity == Activity::idle && !topology_.is_source(id.device));
     if (!replica.ended() && !(waits && still_for(id) >= patience_)) dead[id.device] = false;
   }
   for (bool changed = true; std::exchange(changed, false);) {
+    DeviceSet alive = dead;
+    alive.flip();
+    const DeviceSet feeds_living = topology_.upstream_of(alive);
+    const auto sender_lives = [&](const ChannelSpec& channel) {
+      return !dead[channel.from.device];
+    };
     for (const auto& [id, replica] : census_.records()) {
       if (replica.ended() || !dead[id.device]) continue;
-      const std::vector<bool> awaited = awaited_by(replica);
-      for (std::size_t other = 0; other < dead.size() && dead[id.device]; ++other) {
-        if (!awaited[other] || dead[other]) continue;
+      // Any of its senders might end a wait for input, and any device below it the other waits.
+      if (replica.tally.activity == Activity::idle
+              ? std::ranges::any_of(topology_.inputs_of(id.device), sender_lives)
+              : feeds_living[id.device]) {
         dead[id.device] = false;
         changed = true;
       }
@@ -106,14 +100,14 @@ void Troubles::describe_deadlock(std::vector<Trouble>& troubles) const {
     return waits_for_receivers(entry.second.tally.activity) && still_for(entry.first) >= patience_;
   };
   if (std::ranges::none_of(census_.records(), has_waited)) return;
-  const std::vector<bool> dead = find_deadlocked();
+  const DeviceSet dead = find_deadlocked();
   const auto first = std::ranges::find_if(census_.records(), [&](const auto& entry) {
     return dead[entry.first.device] && has_waited(entry);
   });
   if (first == census_.records().end()) return;
 
   constexpr std::size_t most_named = 6;
-  std::vector<bool> named(dead.size());
+  DeviceSet named(dead.size());
   std::size_t count = 0;
   std::string waits;
   std::chrono::nanoseconds lasted = still_for(first->first);

@@ -20,8 +20,8 @@ struct Trouble {
 /// stopwatch, so a host that has not reported for a while is accused of nothing.
 class Troubles {
  public:
-  Troubles(const Wiring& wiring, const Census& census, std::chrono::nanoseconds patience)
-      : wiring_(wiring), census_(census), patience_(patience) {}
+  Troubles(const Topology& topology, const Census& census, std::chrono::nanoseconds patience)
+      : topology_(topology), census_(census), patience_(patience) {}
 
   /// Call it regularly.
   std::vector<Trouble> look(const RunState& state);
@@ -35,11 +35,10 @@ class Troubles {
   };
 
   std::chrono::nanoseconds still_for(ReplicaId id) const;
-  std::vector<bool> find_deadlocked() const;
-  std::vector<bool> awaited_by(const Record& replica) const;
+  DeviceSet find_deadlocked() const;
   void describe_deadlock(std::vector<Trouble>& troubles) const;
 
-  const Wiring& wiring_;
+  const Topology& topology_;
   const Census& census_;
   const std::chrono::nanoseconds patience_;
   std::map<ReplicaId, Stillness> still_;

@@ -19,20 +19,20 @@ bool is_halted(const Record& replica) {
 Watch::Watch(const Topology& topology, const Census& census, const RunState& state,
              Console& console, Clock::duration interval, std::chrono::nanoseconds stuck_after,
              std::function<void()> refresh)
-    : wiring_(topology),
+    : topology_(topology),
       census_(census),
       state_(state),
       console_(console),
       interval_(interval),
       refresh_(std::move(refresh)),
-      finder_(wiring_, census, stuck_after) {}
+      finder_(topology_, census, stuck_after) {}
 
 Clock::time_point Watch::tick() {
   if (!state_.started()) return Clock::time_point::max();
   if (Clock::now() < due_) return due_;
   refresh_();
   if (readings_.size() == readings_kept) readings_.pop_front();
-  readings_.emplace_back(wiring_, census_);
+  readings_.emplace_back(topology_, census_);
   note_halts();
   tell_of_troubles(finder_.look(state_));
   return due_ = Clock::now() + interval_;
@@ -78,7 +78,7 @@ std::vector<Trouble> Watch::worst_troubles() const {
 }
 
 Watch::Recent Watch::recent() const {
-  const Reading now(wiring_, census_);
+  const Reading now(topology_, census_);
   const Reading& then = readings_.empty() ? now : readings_.front();
   Recent recent{between(then, now), now.channels, {}, std::nullopt};
   for (std::size_t channel = 0; channel < now.channels.size(); ++channel)
@@ -91,22 +91,21 @@ Watch::Recent Watch::recent() const {
     flowing = flowing || load.running > 0;
   }
   const bool between_runs =
-      wiring_.topology.numbered_runs &&
+      topology_.numbered_runs &&
       (state_.run_stage < detail::RunStage::go || state_.run_stage > detail::RunStage::settle);
   if (flowing && !state_.paused && !between_runs)
-    recent.bottleneck = find_bottleneck(wiring_, census_, state_, recent.loads);
+    recent.bottleneck = find_bottleneck(topology_, census_, state_, recent.loads);
   return recent;
 }
 
 std::optional<Bottleneck> Watch::overall() const {
-  if (!state_.started() || (wiring_.topology.numbered_runs && state_.run.number == 0))
-    return std::nullopt;
-  return find_bottleneck(wiring_, census_, state_, whole_run({}, {wiring_, census_, halted_}));
+  if (!state_.started() || (topology_.numbered_runs && state_.run.number == 0)) return std::nullopt;
+  return find_bottleneck(topology_, census_, state_, whole_run({}, {topology_, census_, halted_}));
 }
 
 Bottleneck Watch::close_run() {
-  const Reading before = std::exchange(after_last_run_, {wiring_, census_, halted_});
-  return find_bottleneck(wiring_, census_, state_, whole_run(before, after_last_run_));
+  const Reading before = std::exchange(after_last_run_, {topology_, census_, halted_});
+  return find_bottleneck(topology_, census_, state_, whole_run(before, after_last_run_));
 }
 
 }  // namespace tailrace::runner

@@ -39,7 +39,7 @@ class Watch {
   /// Over the whole run: the longest of each kind with each replica.
   std::vector<Trouble> worst_troubles() const;
 
-  const Wiring& wiring() const noexcept { return wiring_; }
+  const Topology& topology() const noexcept { return topology_; }
   const Census& census() const noexcept { return census_; }
   const RunState& state() const noexcept { return state_; }
   Clock::duration interval() const noexcept { return interval_; }
@@ -56,7 +56,7 @@ class Watch {
   void note_halts();
   void tell_of_troubles(std::vector<Trouble> found);
 
-  const Wiring wiring_;
+  const Topology& topology_;
   const Census& census_;
   const RunState& state_;
   Console& console_;
