@@ -11,6 +11,7 @@
 #include "os/text.hpp"
 #include "run/channels.hpp"
 #include "run/dropping.hpp"
+#include "run/file_use.hpp"
 #include "run/run_options.hpp"
 #include "run/table_reader.hpp"
 #include "run/validation.hpp"

@@ -3,12 +3,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "device/runtime.hpp"
-#include "formats/path_pattern.hpp"
-#include "os/file.hpp"
 #include "os/text.hpp"
 #include "run/placement.hpp"
 #include "run/plan.hpp"
@@ -16,8 +13,6 @@
 
 namespace tailrace::runner {
 namespace {
-
-namespace fs = std::filesystem;
 
 bool contains(const std::vector<std::string>& words, const std::string& word) {
   return std::ranges::find(words, word) != words.end();
@@ -110,71 +105,6 @@ void check_stock_device(const Topology& topology, std::size_t index, detail::Pla
   }
 }
 
-/// What a stock device's `path` names: a file for each replica, and all that match a pattern.
-std::set<fs::path> files_of(const Topology& topology, const DeviceSpec& device) {
-  using formats::PathPattern;
-  if (device.path().empty() || device.path() == "-") return {};
-  const PathPattern pattern(fs::path(topology.base) / device.path());
-  std::set<fs::path> files;
-  if (!device.is("file-sink")) {
-    for (const std::string& path : pattern.expand()) files.insert(path);
-    files.insert(pattern.text());
-    return files;
-  }
-  for (std::uint32_t replica = 0; replica < device.replicas; ++replica) {
-    files.insert(pattern.with(PathPattern::replica, replica).text());
-  }
-  // Otherwise those that exist are left alone.
-  if (device.options.contains("overwrite")) {
-    for (const PathPattern::Match& match : pattern.find()) files.insert(match.path);
-  }
-  return files;
-}
-
-/// Special files such as /dev/null may be shared.
-bool same_regular_file(const fs::path& a, const fs::path& b) {
-  std::error_code error;
-  if (fs::exists(a, error)) return fs::is_regular_file(a, error) && fs::equivalent(a, b, error);
-  const fs::path full = fs::weakly_canonical(a, error);
-  return !error && full == fs::weakly_canonical(b, error);
-}
-
-bool uses(const Topology& topology, const DeviceSpec& device, const fs::path& file) {
-  return std::ranges::any_of(files_of(topology, device),
-                             [&](const fs::path& used) { return same_regular_file(file, used); });
-}
-
-void check_written(const Topology& topology, const DeviceSpec& writer, const fs::path& file,
-                   Mistakes& mistakes) {
-  const Place& place = writer.table.place_of("path");
-  if (same_regular_file(file, topology.path)) mistakes.add(place, "this path is the topology file");
-  for (const DeviceSpec& other : topology.devices) {
-    // Of two writers, the later one is told.
-    const bool writes = other.is("file-sink");
-    if ((writes && &other >= &writer) || !uses(topology, other, file)) continue;
-    mistakes.add(place, fmt::format("device {} would write {}, which device {} {}",
-                                    text::quoted(writer.name()), text::quoted(file.native()),
-                                    text::quoted(other.name()), writes ? "also writes" : "reads"));
-  }
-}
-
-void check_streams(const Topology& topology, const DeviceSpec& device, Mistakes& mistakes) {
-  if (device.is("file-sink") && device.restart &&
-      (device.path() == "-" || os::is_named_pipe(fs::path(topology.base) / device.path()))) {
-    mistakes.add(
-        device.table.place_of("restart"),
-        "a sink cannot be restarted on a pipe, where it could not take back a torn record");
-  }
-  for (const DeviceSpec& other : topology.devices) {
-    if (&other == &device) return;
-    const bool reads = device.reads_standard_input() && other.reads_standard_input();
-    if (!reads && !(device.writes_standard_output() && other.writes_standard_output())) continue;
-    return mistakes.add(device.table.place_of("path"),
-                        fmt::format("device {} has standard {} already", text::quoted(other.name()),
-                                    reads ? "input" : "output"));
-  }
-}
-
 }  // namespace
 
 void check_declared(const Topology& topology, std::size_t device,
@@ -218,22 +148,6 @@ void check_stock_devices(const Topology& topology, Mistakes& mistakes) {
     const ReplicaId first{static_cast<std::uint32_t>(index), 0};
     check_stock_device(topology, index, make_plan(topology, placed, first, {}), mistakes);
   }
-}
-
-void check_files(const Topology& topology, Mistakes& mistakes) {
-  for (const DeviceSpec& writer : topology.devices) {
-    check_streams(topology, writer, mistakes);
-    if (!writer.is("file-sink")) continue;
-    for (const fs::path& file : files_of(topology, writer))
-      check_written(topology, writer, file, mistakes);
-  }
-}
-
-const DeviceSpec* user_of_file(const Topology& topology, const std::string& path) {
-  for (const DeviceSpec& device : topology.devices) {
-    if (uses(topology, device, fs::absolute(path))) return &device;
-  }
-  return nullptr;
 }
 
 }  // namespace tailrace::runner

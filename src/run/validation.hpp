@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "run/topology.hpp"
 
 /// Holds a topology against what its devices' constructors declare.
@@ -16,11 +14,5 @@ void note_refusal(const DeviceSpec& device, const detail::Failed& failed, Mistak
 
 /// Does both for the stock devices, whose constructors can run in this process.
 void check_stock_devices(const Topology& topology, Mistakes& mistakes);
-
-/// Checks that no stock device writes a file which another reads or writes.
-void check_files(const Topology& topology, Mistakes& mistakes);
-
-/// The stock device that reads or writes this regular file, or null.
-const DeviceSpec* user_of_file(const Topology& topology, const std::string& path);
 
 }  // namespace tailrace::runner

@@ -7,9 +7,9 @@
 #include "os/calendar.hpp"
 #include "os/fd.hpp"
 #include "os/text.hpp"
+#include "run/file_use.hpp"
 #include "run/root/intake.hpp"
 #include "run/root/overload.hpp"
-#include "run/validation.hpp"
 #include "run/watch/describe.hpp"
 
 namespace tailrace::runner {
