@@ -1,14 +1,14 @@
 """The ends of channels."""
 
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from . import _native
-from ._errors import EndOfStream, TimeoutError
+from ._errors import TimeoutError
 from ._message import Copyable, HeaderValue, Message, Sendable
-from ._waiting import Closing, Turns
+from ._waiting import Closing, Stream, Turns
 
 if TYPE_CHECKING:
     from ._node import Node
@@ -100,21 +100,7 @@ class Sender(_native.Sender, Closing, Turns):
         return SenderStats(*_native.sender_stats(self))
 
 
-class _Stream(Closing, Turns):
-    async def async_receive(self) -> Message:
-        raise NotImplementedError
-
-    def __aiter__(self) -> AsyncIterator[Message]:
-        return self
-
-    async def __anext__(self) -> Message:
-        try:
-            return await self.async_receive()
-        except EndOfStream:
-            raise StopAsyncIteration from None
-
-
-class Receiver(_native.Receiver, _Stream):
+class Receiver(_native.Receiver, Stream[Message]):
     """The receiving end of a channel, which a Node opens. Iteration ends with the stream."""
 
     def __init__(self, node: "Node") -> None:
@@ -154,7 +140,7 @@ class Pair(Closing):
         self.sender._abort()
 
 
-class FrameBuilder(_Stream):
+class FrameBuilder(Stream[Message]):
     """Merges what a receiver gets into frames, with no copy. It takes the receiver over.
 
     A frame waits `timeout` seconds for a source, and then goes on with `missing_sources`.
@@ -174,15 +160,6 @@ class FrameBuilder(_Stream):
     async def async_receive(self) -> Message:
         """As receive(). If it is cancelled, no frame has been taken."""
         return await self._when_ready(lambda: self.receive(0), self._native.fileno, self._period)
-
-    def __iter__(self) -> "FrameBuilder":
-        return self
-
-    def __next__(self) -> Message:
-        try:
-            return self.receive()
-        except EndOfStream:
-            raise StopIteration from None
 
     def close(self) -> None:
         self._native.close()

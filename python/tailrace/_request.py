@@ -1,7 +1,6 @@
 """Requests and replies."""
 
 import math
-from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING
 from . import _native
 from ._errors import ClosedError, TimeoutError
 from ._message import HeaderValue, Message, Sendable
-from ._waiting import Closing, Turns, countdown, interruptibly, result_of
+from ._waiting import Closing, Stream, countdown, interruptibly, result_of
 
 if TYPE_CHECKING:
     from ._node import Node
@@ -91,8 +90,10 @@ class Request:
         self._native.refuse(reason)
 
 
-class Replier(Closing, Turns):
+class Replier(Stream[Request]):
     """A server of every Requester at an address. Iteration ends when it is closed."""
+
+    _ending = ClosedError
 
     def __init__(self, node: "Node", address: str, *, window: int = 16 << 20) -> None:
         self._native = _native.Replier(node._native, address, window)
@@ -104,24 +105,6 @@ class Replier(Closing, Turns):
     async def async_receive(self) -> Request:
         """As receive(). If it is cancelled, no request has been taken."""
         return await self._when_ready(lambda: self.receive(0), self.fileno)
-
-    def __iter__(self) -> "Replier":
-        return self
-
-    def __next__(self) -> Request:
-        try:
-            return self.receive()
-        except ClosedError:
-            raise StopIteration from None
-
-    def __aiter__(self) -> AsyncIterator[Request]:
-        return self
-
-    async def __anext__(self) -> Request:
-        try:
-            return await self.async_receive()
-        except ClosedError:
-            raise StopAsyncIteration from None
 
     def close(self, timeout: float | None = None) -> None:
         """Takes no more requests, waits until those taken have had their answers, and closes.

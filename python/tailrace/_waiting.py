@@ -2,12 +2,12 @@
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from . import _native
-from ._errors import TimeoutError
+from ._errors import EndOfStream, Error, TimeoutError
 
 # asyncio is imported where it is used, since that takes as long as a short device runs.
 if TYPE_CHECKING:
@@ -129,6 +129,36 @@ class Turns:
             except TimeoutError:
                 self._in_a_row = 0
             await readable(descriptor(), at_most)
+
+
+class Stream(Closing, Turns, Generic[T]):
+    """Iterates, with `for` or `async for`, until a receive raises `_ending`."""
+
+    _ending: type[Error] = EndOfStream
+
+    def receive(self, timeout: float | None = None) -> T:
+        raise NotImplementedError
+
+    async def async_receive(self) -> T:
+        raise NotImplementedError
+
+    def __iter__(self) -> Iterator[T]:
+        return self
+
+    def __next__(self) -> T:
+        try:
+            return self.receive()
+        except self._ending:
+            raise StopIteration from None
+
+    def __aiter__(self) -> AsyncIterator[T]:
+        return self
+
+    async def __anext__(self) -> T:
+        try:
+            return await self.async_receive()
+        except self._ending:
+            raise StopAsyncIteration from None
 
 
 async def result_of(pending: _native.Pending) -> Any:
