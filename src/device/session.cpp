@@ -1,6 +1,6 @@
 #include "device/session.hpp"
 
-#include <algorithm>
+#include <utility>
 
 #include "device/timing.hpp"
 #include "message/access.hpp"
@@ -24,14 +24,14 @@ Session::Session(DeviceContext& context, const Connect& order, StandingOrders& o
                  const std::shared_ptr<Engine>& engine, const CounterPage& page)
     : context_(context),
       orders_(orders),
-      page_(page),
+      counters_(page.counters()),
       resume_frame_(counters_.resume_frame.get()),
       resume_point_(std::make_shared<ResumePoint>(counters_)),
       node_(std::make_shared<NodeCore>(node_options(context.plan), engine, Holding::on_demand)),
       fellowship_(node_, context.plan, order, orders.liaison()),
       neighbours_(node_, context.plan, order, orders.shared_tether(), page),
       inputs_(node_, neighbours_, orders, context.plan, context.declared, page),
-      outputs_(context.declared.outputs.size()),
+      outputs_(*node_, neighbours_, orders, context.plan, context.declared, page),
       opened_inputs_(inputs_, orders, counters_),
       opened_outputs_(outputs_.size(), orders, counters_),
       taps_(node_options(context.plan), context.declared.outputs, engine, node_->stalls(),
@@ -41,16 +41,6 @@ Session::Session(DeviceContext& context, const Connect& order, StandingOrders& o
       topology_(order.topology) {
   if (counters_.highest_frame.get() != 0 || owed_messages_ != 0) {
     owed_through_ = counters_.highest_frame.get();
-  }
-  for (const PortPlan& channel : context.plan.outputs) {
-    const auto& ports = context.declared.outputs;
-    Outlet& outlet =
-        outputs_.at(std::find(ports.begin(), ports.end(), channel.port) - ports.begin());
-    outlet.at_least_once = channel.at_least_once;
-    outlet.by_frame = channel.pattern == Pattern::by_frame;
-    outlet.plan = &channel;
-    outlet.sampler = LatencySampler(channel);
-    outlet.end = neighbours_.open(channel);
   }
   if (context.plan.restarted) restarting_.emplace(node_->stalls());
   if (!inputs_.empty()) node_->stalls().set_upstream([this] { return inputs_.lowest_held_up(); });
@@ -73,7 +63,7 @@ void Session::start(const Start& order) {
   }
   counters_.running_ns.start(Clock::now());
   inputs_.start(order);
-  connect_outflow(order);
+  outputs_.introduce(outflow_, order);
   if (context_.plan.in_cluster() && !context_.plan.heap) orders_.exit_if_orphaned();
   started_ = true;
 }
@@ -81,7 +71,7 @@ void Session::start(const Start& order) {
 void Session::run(Device& device) {
   if (context_.plan.numbered_runs) {
     rest(false);
-    call_receivers();
+    outputs_.call_receivers();
   } else {
     open_run(device, run_info_);
     let_run_go();
@@ -150,15 +140,14 @@ void Session::note_produced(std::uint64_t frame) {
 }
 
 /// Ties the message to whatever must not be forgotten until it is safe.
-void Session::cover(Message& message, const Outlet& outlet) {
+void Session::cover(Message& message, bool at_least_once) {
   if (producing_) note_produced(message[0].header.frame);
-  if (producing_ && outlet.at_least_once) {
+  if (producing_ && at_least_once) {
     MessageAccess::receipts(message).push_back(resume_point_->hold(message[0].header.frame));
-  } else if (producing_ && std::none_of(outputs_.begin(), outputs_.end(),
-                                        [](const Outlet& other) { return other.at_least_once; })) {
+  } else if (producing_ && !outputs_.any_at_least_once()) {
     counters_.resume_frame.set(message[0].header.frame);
   }
-  if (receipts_.empty() || !outlet.at_least_once) return;
+  if (receipts_.empty() || !at_least_once) return;
   Receipts& carried = MessageAccess::receipts(message);
   if (carried != receipts_) carried.insert(carried.end(), receipts_.begin(), receipts_.end());
 }
@@ -174,74 +163,13 @@ void Session::send(std::size_t port, Message& message) {
   if (message.empty()) throw Error("a message has no parts; was it sent already?");
   if (port >= outputs_.size()) {
     opened_outputs_.send(port, message);
-    return count_copies();
+    return outputs_.count_copies();
   }
   if (outflow_.is_watchful() && !admit(port, message)) return;
   taps_.sample(port, message);
-  Outlet& outlet = outputs_[port];
-  if (!outlet.end) return counters_.unconnected.add();
-  cover(message, outlet);
-  if (const std::uint64_t frame = message[0].header.frame;
-      outlet.by_frame && frame >= counters_.frames_reached.get()) {
-    counters_.frames_reached.set(std::max(frame, frame + 1));
-  }
-  // The express way copies nothing, so the device's own copies need a look only now and then.
-  if (outlet.sampler.consider(message)) count_copies();
-  outflow_.gauge().note_message(message);
-  const auto count_express = [&](std::size_t bytes) {
-    counters_.messages_out.add();
-    counters_.bytes_out.add(bytes);
-    if (!outlet.at_least_once) counters_.entrusted.add();
-  };
-  if (!outlet.end->send_express(message, count_express)) {
-    const Result<> sent = outlet.end->send(message, Deadline::immediate());
-    if (sent.status() != Status::would_block) {
-      sent.value();
-    } else {
-      outflow_.drops_frames() ? outflow_.defer(port, message) : wait_to_send(outlet, message);
-    }
-    count(outlet);
-  }
-  outflow_.gauge().check();
-}
-
-void Session::wait_to_send(Outlet& outlet, Message& message) {
-  const Blocked blocked(counters_, &Counters::credit_ns);
-  const std::uint64_t frame = message[0].header.frame;
-  if (const std::vector<ChannelPlan>& channels = outlet.plan->channels; channels.size() == 1) {
-    outlet.in_the_way = {&page_.channels()[channels[0].end]};
-  } else {
-    outlet.in_the_way.clear();
-    outlet.end->find_full(outlet.in_the_way);
-  }
-  for (ChannelCounters* channel : outlet.in_the_way) channel->blocked_ns.start(blocked.start());
-  const Result<> sent = send_or_raise_busy(outlet, message);
-  const Clock::time_point now = Clock::now();
-  for (ChannelCounters* channel : outlet.in_the_way) channel->blocked_ns.stop(now);
-  sent.value();
-  if (!outlet.plan->balanced) return;
-  if (const auto slow = outlet.hold_ups.add(outlet.end->receiver_of(frame), blocked.start(), now)) {
-    orders_.tether().send(HeldUp{outlet.plan->channels.at(0).device, *slow});
-  }
-}
-
-void Session::count(Outlet& outlet) {
-  const SenderCounts now = outlet.end->counts();
-  const SenderCounts before = std::exchange(outlet.counted, now);
-  counters_.messages_out.add(now.messages - before.messages);
-  counters_.bytes_out.add(now.bytes - before.bytes);
-  counters_.dropped.add(now.dropped - before.dropped);
-  counters_.lost.add(now.undelivered - before.undelivered);
-  const auto entrusted = [&](const SenderCounts& stats) {
-    return stats.copies - stats.dropped - stats.undelivered - stats.unheard - stats.filtered;
-  };
-  if (!outlet.at_least_once) counters_.entrusted.add(entrusted(now) - entrusted(before));
-  count_copies();
-}
-
-void Session::count_copies() {
-  const std::uint64_t copied = node_->bytes_copied();
-  counters_.bytes_copied.add(copied - std::exchange(copied_counted_, copied));
+  if (!outputs_.is_connected(port)) return counters_.unconnected.add();
+  cover(message, outputs_.is_at_least_once(port));
+  outputs_.send(port, message, outflow_);
 }
 
 std::size_t Session::open_output(Sender sender) {
@@ -279,29 +207,6 @@ bool Session::wait_until(Deadline time) {
   return !draining();
 }
 
-void Session::call_receivers() {
-  for (const Outlet& outlet : outputs_) {
-    if (outlet.end) outlet.end->call_everyone();
-  }
-}
-
-/// A receiver with no link learns of the end only when this device has finished, and an idle worker
-/// only when the others have taken their last. But a device downstream may keep what it has, or
-/// leave those others unread, until it hears from them all. So a long wait links them, and says
-/// that nothing more will come.
-void Session::wait_for_delivery() {
-  const Deadline soon = std::chrono::milliseconds(100);
-  const auto owed_after = [&](Deadline deadline) {
-    return std::ranges::any_of(outputs_, [&](const Outlet& outlet) {
-      return outlet.end && !outlet.end->wait_for_delivery(deadline);
-    });
-  };
-  if (!owed_after(soon)) return;
-  const LongStall spent(node_->stalls(), true);
-  call_receivers();
-  owed_after(Deadline::never());
-}
-
 void Session::finish() {
   finished_ = true;
   may_send_ = false;
@@ -312,32 +217,21 @@ void Session::finish() {
   opened_inputs_.hang_up();
   // All ports end first, or a device downstream could wait on one while this waits on another.
   opened_outputs_.begin_ending();
-  for (const Outlet& outlet : outputs_) {
-    if (outlet.end) outlet.end->begin_ending();
-  }
-  wait_for_delivery();
-  for (Outlet& outlet : outputs_) {
-    if (!outlet.end) continue;
-    outlet.end->finish(Deadline::never()).value();
-    count(outlet);
-  }
+  outputs_.finish();
   blocked.emplace(counters_, &Counters::outside_ns);
   opened_outputs_.finish();
 }
 
 void Session::abort() noexcept {
   counters_.running_ns.stop(Clock::now());
-  count_copies();
+  outputs_.count_copies();
   resume_point_->freeze();
   inputs_.close();
   opened_inputs_.hang_up();
   node_->close(false);
   neighbours_.close();
   opened_outputs_.hang_up();
-  for (Outlet& outlet : outputs_) {
-    // What an at-least-once channel still held will come again from upstream.
-    if (outlet.end && !outlet.at_least_once) count(outlet);
-  }
+  outputs_.count_losses();
 }
 
 }  // namespace tailrace::detail

@@ -3,16 +3,14 @@
 // A connected device: its node and ports, and the loop that drives it. For the device's own thread
 // alone.
 
-#include "channel/send_end.hpp"
 #include "device/cutter.hpp"
 #include "device/fellowship.hpp"
-#include "device/hold_ups.hpp"
 #include "device/inputs.hpp"
-#include "device/latency_sampler.hpp"
 #include "device/opened_inputs.hpp"
 #include "device/opened_outputs.hpp"
 #include "device/orders.hpp"
 #include "device/outflow.hpp"
+#include "device/outputs.hpp"
 #include "device/resume_point.hpp"
 #include "device/taps.hpp"
 
@@ -37,8 +35,8 @@ class Session {
 
   void send(std::size_t port, Message& message);
   bool wants(std::size_t port, const Header& header) const {
-    if (port >= outputs_.size()) return opened_outputs_.wants(port, header);
-    return outputs_[port].end && outputs_[port].end->wants(header);
+    return port < outputs_.size() ? outputs_.wants(port, header)
+                                  : opened_outputs_.wants(port, header);
   }
   /// Returns a port number that follows those of the named ports.
   std::size_t open_output(Sender sender);
@@ -63,17 +61,6 @@ class Session {
   Counters& counters() const noexcept { return counters_; }
 
  private:
-  struct Outlet {
-    std::shared_ptr<SendEnd> end;
-    const PortPlan* plan = nullptr;
-    bool at_least_once = false;
-    bool by_frame = false;
-    SenderCounts counted;
-    HoldUps hold_ups;
-    LatencySampler sampler;
-    std::vector<ChannelCounters*> in_the_way;  ///< Of the latest wait for credit.
-  };
-
   /// How far the device has got in the run that it is in.
   struct Run {
     struct Step {
@@ -95,12 +82,7 @@ class Session {
   }
   void handle(Inputs::Arrival& arrival);
   void finish();
-  void call_receivers();
-  void wait_to_send(Outlet& outlet, Message& message);
-  void wait_for_delivery();
-  void cover(Message& message, const Outlet& outlet);
-  void count(Outlet& outlet);
-  void count_copies();
+  void cover(Message& message, bool at_least_once);
   void note_produced(std::uint64_t frame);
   /// A drain must not stop a restarted source before it has made up for its crash.
   bool draining() const noexcept {
@@ -108,12 +90,10 @@ class Session {
   }
 
   // In session_sources.cpp.
-  void connect_outflow(const Start& order);
   void start_outflow(Device& device);
   void drain_outflow(bool failed);
   void close_outflow();
   bool admit(std::size_t port, Message& message);
-  Result<> send_or_raise_busy(Outlet& outlet, Message& message);
   /// One sleep, which an order ends. It keeps the busy signal up to date.
   void sleep_until(Deadline deadline);
 
@@ -139,8 +119,7 @@ class Session {
 
   DeviceContext& context_;
   StandingOrders& orders_;
-  const CounterPage& page_;
-  Counters& counters_ = page_.counters();
+  Counters& counters_;
   std::uint64_t resume_frame_;
   const std::shared_ptr<ResumePoint> resume_point_;
   const std::shared_ptr<NodeCore> node_;
@@ -148,7 +127,7 @@ class Session {
   Fellowship fellowship_;
   Neighbours neighbours_;
   Inputs inputs_;
-  std::vector<Outlet> outputs_;
+  Outputs outputs_;
   OpenedInputs opened_inputs_;
   OpenedOutputs opened_outputs_;
   Taps taps_;
@@ -169,7 +148,6 @@ class Session {
   RunInfo run_info_;
   const std::string topology_;
   Clock::time_point paused_at_{};
-  std::uint64_t copied_counted_ = 0;
   bool started_ = false;
   bool produces_ = false;  ///< It has more to produce in this run.
   bool producing_ = false;

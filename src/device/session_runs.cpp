@@ -37,7 +37,7 @@ std::string Session::try_to_open_run(Device& device, const RunStep& step) {
     return error.what();
   }
   counters_.run.set(step.run.number);
-  call_receivers();
+  outputs_.call_receivers();
   return "";
 }
 
@@ -51,9 +51,7 @@ void Session::forget_last_run() {
     counter->set(0);
   }
   inputs_.begin_afresh();
-  for (const Outlet& outlet : outputs_) {
-    if (outlet.end) outlet.end->forget_last_frame();
-  }
+  outputs_.forget_last_frames();
 }
 
 void Session::open_run(Device& device, const RunInfo& run) {
@@ -122,12 +120,8 @@ void Session::empty_inputs() {
 // It looks again and again, since the device has to go on taking its inputs meanwhile.
 Deadline Session::answer_step() {
   const RunStage stage = run_.step->stage;
-  bool done = stage != RunStage::halt || !produces_;
-  for (Outlet& outlet : outputs_) {
-    if (!outlet.end || stage < RunStage::drain) continue;
-    done = outlet.end->has_delivered(stage >= RunStage::settle) && done;
-    count(outlet);
-  }
+  const bool done = stage >= RunStage::drain ? outputs_.have_delivered(stage >= RunStage::settle)
+                                             : stage != RunStage::halt || !produces_;
   if (!done) {
     return std::clamp<Clock::duration>((Clock::now() - run_.step->since) / 8,
                                        std::chrono::microseconds(200),

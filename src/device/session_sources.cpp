@@ -7,14 +7,6 @@
 
 namespace tailrace::detail {
 
-void Session::connect_outflow(const Start& order) {
-  for (const Outlet& outlet : outputs_) {
-    const auto& ports = order.ports_to_builders;
-    outflow_.add_port(outlet.end.get(),
-                      outlet.end && std::ranges::find(ports, outlet.plan->port) != ports.end());
-  }
-}
-
 void Session::start_outflow(Device& device) {
   const Declaration& declared = context_.declared;
   if (!declared.produces) return;
@@ -51,7 +43,7 @@ bool Session::admit(std::size_t port, Message& message) {
   const auto is_of_first_frame = [frame = message[0].header.frame](const Part& part) {
     return part.header.frame == frame;
   };
-  if (!outflow_.drops_frames() || outputs_[port].by_frame ||
+  if (!outflow_.drops_frames() || outputs_.is_by_frame(port) ||
       std::all_of(message.begin(), message.end(), is_of_first_frame)) {
     return outflow_.admit(port, message);
   }
@@ -66,18 +58,6 @@ bool Session::admit(std::size_t port, Message& message) {
     send(port, one);
   }
   return false;
-}
-
-/// A short wait, as for a link that is opening, is not worth a busy signal unless the fill is.
-Result<> Session::send_or_raise_busy(Outlet& outlet, Message& message) {
-  Gauge& gauge = outflow_.gauge();
-  gauge.look();
-  if (gauge.running() && !gauge.busy()) {
-    Result<> sent = outlet.end->send(message, std::chrono::milliseconds(20));
-    if (sent.status() != Status::timeout) return sent;
-    gauge.raise();
-  }
-  return outlet.end->send(message, Deadline::never());
 }
 
 bool Session::wait_while_busy() {
