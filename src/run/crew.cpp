@@ -32,6 +32,12 @@ std::string describe(const Replica& replica, const Death& death) {
   return death.exit.clean() ? text + " before it had finished" : text;
 }
 
+/// Ends it for good, and returns what to report.
+Ended retire(Replica& replica, Stage last) {
+  replica.end(last);
+  return {replica.tally(false), last};
+}
+
 }  // namespace
 
 Crew::Crew(const Topology& topology, const RunState& state, Site site, detail::Tree& tree,
@@ -92,7 +98,7 @@ Clock::time_point Crew::advance(std::size_t index, int& launches_left) {
   const Brief& brief = state_.devices[replica.id().device].brief;
   const bool due = replica.due() != Clock::time_point::max() && replica.due() <= Clock::now();
   if (state_.dismissing()) {
-    if (replica.stage() == Stage::waiting) retire(replica, {.tally = {}, .stage = Stage::stopped});
+    if (replica.stage() == Stage::waiting) report(retire(replica, Stage::stopped));
     return Clock::time_point::max();
   }
   if (due && replica.stage() == Stage::waiting) {
@@ -203,10 +209,13 @@ void Crew::reap() {
 }
 
 void Crew::judge(Replica& replica, const Death& death) {
-  if (death.finished) return retire(replica, {{}, Stage::finished, true});
-  if (death.failure && death.failure->drained) return retire(replica, {{}, Stage::failed, true});
+  if (death.finished || (death.failure && death.failure->drained)) {
+    Ended ended = retire(replica, death.finished ? Stage::finished : Stage::failed);
+    ended.streams_ended = true;
+    return report(ended);
+  }
   if (state_.dismissing())
-    return retire(replica, {{}, death.failure ? Stage::failed : Stage::stopped});
+    return report(retire(replica, death.failure ? Stage::failed : Stage::stopped));
 
   const std::uint32_t most = replica.spec().max_restarts;
   const bool bad_input = death.failure && death.failure->bad_input;
@@ -222,15 +231,10 @@ void Crew::judge(Replica& replica, const Death& death) {
   } else if (death.failure) {
     text.clear();
   }
-  Ended failed{{}, Stage::failed, false, bad_input};
+  Ended failed = retire(replica, Stage::failed);
+  failed.bad_input = bad_input;
   failed.text = std::move(text);
-  retire(replica, std::move(failed));
-}
-
-void Crew::retire(Replica& replica, Ended ended) {
-  replica.end(ended.stage);
-  ended.tally = replica.tally(false);
-  report(ended);
+  report(failed);
 }
 
 std::vector<Tally> Crew::tallies(bool with_sockets) const {

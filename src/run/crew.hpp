@@ -52,7 +52,6 @@ class Crew {
   bool pass_on_printout(Replica& replica, bool all);
   void hear(Replica& replica, const detail::Answer& answer);
   void judge(Replica& replica, const Death& death);
-  void retire(Replica& replica, Ended ended);
 
   // In crew_orders.cpp.
   void tell(std::uint32_t device, const detail::Order& order);
