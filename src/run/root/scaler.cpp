@@ -117,8 +117,9 @@ Clock::time_point Scaler::tick() {
     }
     finish(device, std::move(all));
   }
+  const Clock::time_point now = Clock::now();
   Clock::time_point next = Clock::time_point::max();
-  for (Shares& shares : shares_) next = std::min(next, shares.tick());
+  for (Shares& shares : shares_) next = std::min(next, shares.tick(now));
   return next;
 }
 

@@ -41,9 +41,8 @@ void Shares::change(std::vector<std::uint32_t> retired, std::function<void()> th
   not_before_ = {};
 }
 
-Clock::time_point Shares::tick() {
+Clock::time_point Shares::tick(Clock::time_point now) {
   if (holding_ || herald_.state().dismissing()) return Clock::time_point::max();
-  const Clock::time_point now = Clock::now();
   unbalanced_ = balance_.relax(now) || unbalanced_;
   if (!unbalanced_ && !changed_) return balance_.relax_at();
   if (const Clock::time_point due = std::max(not_before_, unsafe_until_); now < due) return due;

@@ -32,7 +32,7 @@ class Shares {
   }
 
   /// Returns when to call again at the latest.
-  Clock::time_point tick();
+  Clock::time_point tick(Clock::time_point now);
 
  private:
   void begin();
