@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <tailrace/options.hpp>
 #include <utility>
 
 namespace tailrace::runner {
@@ -11,6 +12,23 @@ namespace {
 bool waits_for_receivers(Activity activity) {
   return activity == Activity::credit || activity == Activity::memory ||
          activity == Activity::delivery;
+}
+
+/// How long the replica may go on waiting for input, and then pass on what it holds all the same.
+/// Only a stock device's is known here, and the default is shorter than any patience.
+std::chrono::nanoseconds timeout_ahead(const Topology& topology, const Record& replica) {
+  const DeviceSpec& spec = *replica.spec;
+  const auto option = spec.options.find("timeout");
+  if (replica.tally.activity != Activity::idle || option == spec.options.end() ||
+      !(spec.is("builder") || spec.is("merger")))
+    return {};
+  // What would be sent again is not counted as in hand.
+  const bool may_hold =
+      replica.counters.in_hand.get() != 0 ||
+      std::ranges::any_of(topology.inputs_of(replica.device()), &ChannelSpec::at_least_once);
+  std::chrono::nanoseconds timeout{};
+  if (may_hold) detail::parse_option(option->second.values.front(), timeout);
+  return timeout;
 }
 
 std::string in_seconds(std::chrono::nanoseconds time) {
@@ -72,7 +90,9 @@ DeviceSet Troubles::find_deadlocked() const {
     const Activity activity = replica.tally.activity;
     const bool waits = waits_for_receivers(activity) ||
                        (activity == Activity::idle && !topology_.is_source(id.device));
-    if (!replica.ended() && !(waits && still_for(id) >= patience_)) dead[id.device] = false;
+    if (replica.ended()) continue;
+    if (!waits || still_for(id) - patience_ < timeout_ahead(topology_, replica))
+      dead[id.device] = false;
   }
   for (bool changed = true; std::exchange(changed, false);) {
     DeviceSet alive = dead;
