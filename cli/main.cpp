@@ -39,22 +39,6 @@ struct Arguments {
   bool json = false;
 };
 
-/// As add_typed(), for an option that may be repeated or take a list with commas.
-template <class T>
-CLI::Option* add_list(CLI::App& command, const std::string& name, std::vector<T>& values,
-                      const char* help) {
-  const auto parse = [name, &values](const std::vector<std::string>& texts) {
-    try {
-      for (const std::string& text : texts) detail::parse_option(text, values.emplace_back());
-    } catch (const InputError& error) {
-      throw CLI::ValidationError(name, error.what());
-    }
-  };
-  return command.add_option_function<std::vector<std::string>>(name, parse, help)
-      ->delimiter(',')
-      ->allow_extra_args(false);
-}
-
 void define_tap(CLI::App& tap, runner::TapOptions& options) {
   tap.add_option("PORT", options.target, "DEVICE.PORT, DEVICE for its 'out', or DEVICE/2.PORT")
       ->required()
@@ -98,14 +82,10 @@ void add_persistent(CLI::App& app, runner::PersistentOptions& options) {
 void add_count(CLI::App& command, const std::string& name, std::uint32_t least,
                const std::function<void(std::uint32_t)>& take, const char* help) {
   const auto parse = [=](const std::string& text) {
-    try {
-      take(static_cast<std::uint32_t>(
-          detail::parse_signed(text, least, runner::host_limit - 1 + least)));
-    } catch (const InputError& error) {
-      throw CLI::ValidationError(name, error.what());
-    }
+    take(static_cast<std::uint32_t>(
+        detail::parse_signed(text, least, runner::host_limit - 1 + least)));
   };
-  command.add_option_function<std::string>(name, parse, help)->type_name("N");
+  command.add_option_function<std::string>(name, checked(name, parse), help)->type_name("N");
 }
 
 void define_hosts(CLI::App& run, runner::RunOptions& options) {
