@@ -3,6 +3,7 @@
 // What the holders of persistent buffers keep, and the packets in which they pass it on.
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -26,7 +27,7 @@ constexpr Stamp stamp_of(std::uint64_t version) noexcept { return 2 * version; }
 constexpr std::uint64_t version_of(Stamp stamp) noexcept { return stamp / 2; }
 constexpr bool is_published(Stamp stamp) noexcept { return stamp != 0 && stamp % 2 == 0; }
 
-/// The bytes of one version.
+/// The bytes of one version. Any thread may use it: the mutex guards `mapped`.
 struct EditionMemory {
   explicit EditionMemory(os::Fd frozen) noexcept : file(std::move(frozen)) {}
 

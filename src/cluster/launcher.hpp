@@ -3,8 +3,14 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <vector>
 
 namespace tailrace::detail {
+
+/// How the names of a launcher's variables start. With them a child could pass for this rank.
+inline std::vector<std::string> launcher_variables() {
+  return {"PMIX_", "PMI_", "OMPI_", "SLURM_STEP"};
+}
 
 /// This process's place in a job of mpirun or srun, through PMIx, which is loaded on first use.
 /// Several may live at once, and beside an MPI library that uses PMIx too. Calls block, and throw

@@ -1,16 +1,13 @@
 #include "formats/output.hpp"
 
+#include <span>
+
+#include "os/pinning.hpp"
+
 namespace tailrace::formats {
 
-std::string id_ranges(std::span<const std::uint32_t> ids) {
-  std::string text;
-  for (std::size_t first = 0, last = 0; first < ids.size(); first = ++last) {
-    while (last + 1 < ids.size() && ids[last + 1] == ids[last] + 1) ++last;
-    if (first != 0) text += ',';
-    text += std::to_string(ids[first]);
-    if (last != first) text += '-' + std::to_string(ids[last]);
-  }
-  return text.empty() ? "-" : text;
+std::string id_ranges(const std::vector<std::uint32_t>& ids) {
+  return ids.empty() ? "-" : os::format_ranges(ids);
 }
 
 void put(std::FILE* out, Bytes bytes) {

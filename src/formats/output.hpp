@@ -2,9 +2,9 @@
 
 #include <cstdint>
 #include <cstdio>
-#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "formats/bytes.hpp"
 #include "formats/recording_set.hpp"
@@ -13,7 +13,7 @@
 namespace tailrace::formats {
 
 /// Rising ids as in "0-3,7", or "-" if there are none.
-std::string id_ranges(std::span<const std::uint32_t> ids);
+std::string id_ranges(const std::vector<std::uint32_t>& ids);
 
 void put(std::FILE* out, Bytes bytes);
 void put(std::FILE* out, std::string_view text);

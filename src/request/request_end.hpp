@@ -47,6 +47,7 @@ class RequestEnd final : public TwoWayEnd {
   Offer send(PendingRequest& request, bool to_fresh_only);
   bool has_fresh_server(const PendingRequest& request) const;
   void try_again(PendingRequest& request, bool allowed, Result<> failure);
+  void put_first_in_line(PendingRequest& request);
   void run_timers();
   void set_timer(PendingRequest& request);
   void expire(PendingRequest& request);

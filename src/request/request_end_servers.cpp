@@ -111,10 +111,14 @@ void RequestEnd::try_again(PendingRequest& request, bool allowed, Result<> failu
   if (!allowed || request.attempts_ > request.retry_.times) {
     return finish(request, std::move(failure));
   }
+  put_first_in_line(request);
+  if (attending_ != 0) bell_->ring();
+}
+
+void RequestEnd::put_first_in_line(PendingRequest& request) {
   request.place_ = waiting_.insert(waiting_.begin(), &request);
   request.retry_at_ = Clock::time_point::max();
   set_timer(request);
-  if (attending_ != 0) bell_->ring();
 }
 
 bool RequestEnd::has_fresh_server(const PendingRequest& request) const {
@@ -207,10 +211,7 @@ void RequestEnd::take_back(Correspondent& server, std::vector<Message> untaken) 
     PendingRequest& request = *found->second;
     stats_.retries -= --request.attempts_ != 0 ? 1 : 0;
     if (request.message_.empty()) request.message_ = std::move(message);
-    if (!request.holders_.empty()) continue;
-    request.place_ = waiting_.insert(waiting_.begin(), &request);
-    request.retry_at_ = Clock::time_point::max();
-    set_timer(request);
+    if (request.holders_.empty()) put_first_in_line(request);
   }
 }
 

@@ -44,24 +44,29 @@ std::string only_live_run() {
       fmt::format("there are {} live runs; choose one with --domain: {}", live.size(), names));
 }
 
+InputError no_run_in(const os::DomainDirectory& domain) {
+  return InputError(fmt::format("there is no run in the domain {} (looked in {})",
+                                text::quoted(domain.name()), text::quoted(domain.path())));
+}
+
+InputError run_has_ended(const os::DomainDirectory& domain) {
+  return InputError("the run in the domain " + text::quoted(domain.name()) + " has just ended");
+}
+
 Reply ask_run(const std::string& domain, const Request& request) {
   // The root itself says when a change is taking long, sooner than this.
   const int patience_ms = request.verb == Request::status ? 5000 : 40000;
   const os::DomainDirectory directory(domain);
-  const std::string name = text::quoted(directory.name());
   detail::Line line(call_desk(directory));
-  if (!line.socket()) {
-    throw InputError(fmt::format("there is no run in the domain {} (looked in {})", name,
-                                 text::quoted(directory.path())));
-  }
+  if (!line.socket()) throw no_run_in(directory);
   line.send_bytes(pack(request));
   for (;;) {
     if (const std::optional<std::string> reply = line.receive_bytes()) return unpack<Reply>(*reply);
-    if (line.hung_up()) throw InputError("the run in the domain " + name + " has just ended");
+    if (line.hung_up()) throw run_has_ended(directory);
     if (!os::wait_for(line.socket(), !line.flush(), patience_ms)) {
       throw Error(
-          fmt::format("the run in the domain {} has not answered for {} s; it may be paused", name,
-                      patience_ms / 1000));
+          fmt::format("the run in the domain {} has not answered for {} s; it may be paused",
+                      text::quoted(directory.name()), patience_ms / 1000));
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cluster/launcher.hpp"
 #include "os/socket.hpp"
 #include "os/terminal.hpp"
 
@@ -38,7 +39,7 @@ void Replica::launch(detail::Plan plan, const Site& site, const os::EventSet& ev
   events.watch(ours, tag, true);
   os::Surroundings surroundings;
   // A device is no rank of the launcher's, and must not be able to pass for its supervisor's.
-  if (site.launched) surroundings.hidden_variables = {"PMIX_", "PMI_", "OMPI_", "SLURM_STEP"};
+  if (site.launched) surroundings.hidden_variables = detail::launcher_variables();
   if (site.in_cluster() && !site.threads) {
     for (const os::Pipe& pipe : printout_.emplace().pipes) events.watch(pipe.out, tag);
     surroundings.output = std::move(printout_->pipes[0].in);

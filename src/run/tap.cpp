@@ -32,11 +32,7 @@ class TapClient {
   explicit TapClient(const TapOptions& options)
       : options_(options), directory_(options.domain.empty() ? only_live_run() : options.domain) {
     socket_ = directory_.connect(tap_entry);
-    if (!socket_) {
-      throw InputError(fmt::format("there is no run in the domain {} (looked in {})",
-                                   text::quoted(directory_.name()),
-                                   text::quoted(directory_.path())));
-    }
+    if (!socket_) throw no_run_in(directory_);
     events_.watch(signals_.descriptor());
     events_.watch(socket_);
   }
@@ -59,10 +55,7 @@ class TapClient {
          events_.wait(Deadline::never())) {
       if (signals_.take().interrupt) return false;
     }
-    if (result != os::Io::done) {
-      throw InputError("the run in the domain " + text::quoted(directory_.name()) +
-                       " has just ended");
-    }
+    if (result != os::Io::done) throw run_has_ended(directory_);
     if (answer.contains("error")) throw InputError(answer.at("error").get<std::string>());
     listen(answer);
     if (!options_.record.empty()) {

@@ -18,7 +18,8 @@ std::atomic<bool> abandoned{false};
 
 }  // namespace
 
-/// An abandoned thread outlives its Worker.
+/// An abandoned thread outlives its Worker. The thread takes `line`, and as it ends sets `status`
+/// and then rings; the supervisor only reads `status`.
 struct Worker::Shared {
   os::Fd line;
   std::shared_ptr<const os::Bell> ended;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "cluster/launcher.hpp"
 #include "os/lifeline.hpp"
 #include "os/socket.hpp"
 #include "os/text.hpp"
@@ -25,9 +26,9 @@ void Nursery::start(const Hire& hire, const std::string& program, Reach reach,
                                      " on " + os::host_name()));
   }
   // A worker is no rank and no device, whatever its parent is.
-  surroundings.hidden_variables = {"PMIX_",          "PMI_",           "OMPI_",
-                                   "SLURM_STEP",     "TAILRACE_LINE=", "TAILRACE_GROUP=",
-                                   "TAILRACE_RANK=", "TAILRACE_SIZE="};
+  surroundings.hidden_variables = launcher_variables();
+  for (const char* own : {"TAILRACE_LINE=", "TAILRACE_GROUP=", "TAILRACE_RANK=", "TAILRACE_SIZE="})
+    surroundings.hidden_variables.emplace_back(own);
   const std::string& path = domain_.path();
   try {
     auto [ours, theirs] = os::socket_pair();
