@@ -95,8 +95,16 @@ Result<> ReceiveEnd::take(Message& message, bool arm, std::uint64_t& feed) {
   return outcome;
 }
 
+/// Returns whether there is a result. Apart, so that the look which finds a reply stays short.
+[[gnu::noinline]] bool ReceiveEnd::look_thoroughly(Result<Message>& result) {
+  std::uint64_t feed = 0;
+  Result<> taken = take(*result, false, feed);
+  if (taken.status() == Status::would_block) return false;
+  static_cast<Result<>&>(result) = std::move(taken);
+  return true;
+}
+
 bool ReceiveEnd::spin(Result<Message>& result, Deadline deadline) {
-  Result<>& outcome = result;
   // Each look at an empty link takes away the cache line that its sender is about to write. That
   // is the price of a quick reply, but it would make a dense stream several times slower, so
   // there the sender is left alone for a moment.
@@ -108,16 +116,11 @@ bool ReceiveEnd::spin(Result<Message>& result, Deadline deadline) {
   // What this thread was lent back may be what a peer needs in order to send.
   node_->collect_returns();
   unsigned looks = 0;
-  std::uint64_t feed = 0;
-  const bool found = spinner_.spin(deadline, 1, [&] {
-    constexpr unsigned thorough_every = 16;
+  const bool found = spinner_.spin(deadline, replying ? Spinner::eagerly : 1, [&] {
+    constexpr unsigned thorough_every = 64;
     ++looks;
     if (take_express(*result)) return true;
-    if (looks % thorough_every != 0 && express_) return false;
-    Result<> taken = take(*result, false, feed);
-    if (taken.status() == Status::would_block) return false;
-    outcome = std::move(taken);
-    return true;
+    return (looks % thorough_every == 0 || !express_) && look_thoroughly(result);
   });
   constexpr unsigned looks_in_a_dense_stream = 24;
   streaming_ = found && looks <= looks_in_a_dense_stream;

@@ -141,6 +141,7 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   }
   bool keep_express(Message& message);
   void receive_in_general(Result<Message>& result, Deadline deadline);
+  bool look_thoroughly(Result<Message>& result);
   bool spin(Result<Message>& result, Deadline deadline);
   bool ready_locked(bool arm) override;
   Result<> take_locked(Message& message, std::unique_ptr<Parcel>& parcel, std::uint64_t& feed);

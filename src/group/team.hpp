@@ -59,7 +59,7 @@ class Team {
   /// after that. Returns whether an entry has come.
   template <class Still>
   bool spin_on(Slate& slate, int other, Still still) const {
-    constexpr unsigned most_looks = 96;
+    constexpr unsigned most_looks = 512;
     constexpr unsigned probe_every = 16;
     const bool pays = slate.misses < 2 || slate.misses % probe_every == 0;
     for (unsigned looks = 0; !slate.has_entry(); ++looks) {
@@ -71,7 +71,6 @@ class Team {
         slate.misses = 0;
         return false;
       }
-      os::relax();
     }
     slate.misses = 0;
     return true;

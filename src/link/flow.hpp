@@ -68,9 +68,13 @@ class FlowOut : public OutLink {
             bool follows_stalls);
 
   /// By the credit that is known of already.
-  bool fits(std::size_t slots, std::size_t bytes) const noexcept {
+  bool within_window(std::size_t slots, std::size_t bytes) const noexcept {
     return put_slots_ - taken_slots_ + slots <= capacity_ &&
-           (put_bytes_ - taken_bytes_ + bytes <= window_ || put_slots_ == taken_slots_);
+           put_bytes_ - taken_bytes_ + bytes <= window_;
+  }
+  /// Likewise. An empty link takes one message of any size.
+  bool fits(std::size_t slots, std::size_t bytes) const noexcept {
+    return within_window(slots, bytes) || (put_slots_ == taken_slots_ && slots <= capacity_);
   }
   bool has_credit(std::size_t slots, std::size_t bytes) noexcept {
     return fits(slots, bytes) || fetch_credit(slots, bytes);

@@ -69,6 +69,10 @@ class Spinner {
  public:
   explicit Spinner(std::chrono::nanoseconds limit) : limit_(limit) {}
 
+  /// A `gap` for an answer that is about to come: no pause in the first round, since one takes as
+  /// long as a cache line's trip.
+  static constexpr unsigned eagerly = 0;
+
   /// Returns whether `done` came true. It pauses `gap` times between looks.
   template <class Done>
   bool spin(Deadline deadline, unsigned gap, Done done) {
@@ -98,13 +102,18 @@ class Spinner {
     std::chrono::nanoseconds left = limit_;
     for (Clock::time_point since{};;) {
       // On a shared core, whoever would end the wait may need the core to do it.
-      for (unsigned pauses = 0; pauses < pauses_a_round && !sharing_core_; pauses += gap) {
+      for (unsigned pauses = 0; pauses < pauses_a_round && !sharing_core_; pauses += std::max(gap, 1U)) {
         for (unsigned i = 0; i < gap; ++i) os::relax();
         if (done()) return true;
       }
       const Clock::time_point now = Clock::now();
       if (since != Clock::time_point{}) left -= now - since;
       if (left.count() <= 0 || now >= deadline.time()) return false;
+      if (gap == eagerly) {
+        gap = 1;
+        since = now;
+        if (!sharing_core_) continue;
+      }
       os::yield();
       since = Clock::now();
       // Time that another thread used is not time wasted.

@@ -85,7 +85,7 @@ Future<Message> RequestEnd::begin(Message& message, Deadline deadline, Retry ret
 /// The caller has counted itself in `attending_`.
 void RequestEnd::attend(PendingRequest& request, Deadline deadline) {
   node_->collect_returns();
-  const bool found = request.ready() || spinner_.spin(deadline, 1, [&] {
+  const bool found = request.ready() || spinner_.spin(deadline, Spinner::eagerly, [&] {
     if (lock_.try_lock()) {
       const std::lock_guard lock(lock_, std::adopt_lock);
       progress(false);

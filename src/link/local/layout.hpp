@@ -80,7 +80,11 @@ struct LinkPage {
   NumberRing acknowledgements;
   std::array<Slot, overflow_slots> overflow;  // Costs nothing until it is touched.
 
-  Slot& slot(std::uint64_t position) noexcept { return ring[position % ring_slots]; }
+  Slot& slot(std::uint64_t position) noexcept {
+    Slot* found = &ring[position % ring_slots];
+    asm("" : "+r"(found));  // Or GCC keeps the terms of the address in a register each.
+    return *found;
+  }
 };
 
 static_assert(offsetof(LinkPage, ring) == os::page_size && sizeof(LinkPage) == 9'441'280);

@@ -71,7 +71,7 @@ class LocalIn final : public FlowIn {
     }
   }
 
-  // The commonest small message makes no call but the last, and so saves no register.
+  // The commonest small message makes no call but the last.
   Take take(Message& message) override {
     if (unusual_) [[unlikely]] return take_unusually(message);
     const std::uint64_t position = taken_slots();

@@ -7,6 +7,7 @@
 
 #include "link/local/grants.hpp"
 #include "link/local/lender.hpp"
+#include "message/recycling.hpp"
 #include "message/sieve.hpp"
 #include "os/kill_point.hpp"
 #include "os/text.hpp"
@@ -137,20 +138,18 @@ class LocalOut final : public FlowOut {
     count_put(count, demand.bytes);
   }
 
-  // The commonest small message makes no call but the last, and so saves no register.
+  // The commonest small message makes no call but the last.
   bool try_put(Message& message) override {
     const Part& part = MessageAccess::only(message);
     const std::size_t size = part.payload.size();
-    if (!MessageAccess::is_plain(message) ||
-        !SmallBlock::is_last_handle(BufferAccess::block(part.payload)) ||
-        !SmallBlock::Cache::has_room() || !fits(1, size)) [[unlikely]] {
+    if (!is_recyclable(message) || !within_window(1, size)) [[unlikely]] {
       return try_put_in_general(message);
     }
     Slot& slot = page_->slot(put_slots());
     write_inline_part(slot, part, 0);
     publish(slot);
     prefetch_for_writing(page_->slot(put_slots() + prefetch_distance));
-    SmallBlock::Cache::keep(SmallBlock::of(MessageAccess::detach(message)));
+    recycle(message);
     return count_put(1, size);
   }
 

@@ -39,10 +39,7 @@ class NetOut final : public OutLink {
     session_->put(message, demand, std::exchange(ride_, {}), riders_);
     riders_.clear();
   }
-  bool try_put(Message& message) override {
-    const Demand demand = Demand::of(message);
-    return session_->could_ever_take(demand) && session_->try_put(message, demand);
-  }
+  bool try_put(Message& message) override { return session_->try_put(message); }
   void end() override { session_->end(); }
   void say_goodbye() override { session_->say_goodbye(); }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "message/recycling.hpp"
 #include "os/thread_local.hpp"
 
 namespace tailrace::detail::net {
@@ -59,13 +60,28 @@ bool Outbound::has_room(const Demand& demand) {
   return fits(demand) || fetch_credit(demand);
 }
 
-bool Outbound::try_put(Message& message, const Demand& demand) {
+// In a stream of small messages, all but the first of a parcel just add their record.
+bool Outbound::try_put(Message& message) {
   note_call();
   const Call call(*this);
-  if (!fits(demand) && !fetch_credit(demand)) return false;
+  const Part& part = MessageAccess::only(message);
+  const std::size_t size = part.payload.size();
+  if (!packing_ || !is_recyclable(message) || !fits({size, 1, 0})) [[unlikely]] {
+    return try_put_in_general(message);
+  }
+  ++packing_->messages;
+  put_ = {put_.messages + 1, put_.slots + 1, put_.bytes + size};
+  write_plain_record(packing_->frame, part);
+  recycle(message);
+  if (parcel_is_full()) [[unlikely]] dispatch();
+  return true;
+}
+
+[[gnu::noinline]] bool Outbound::try_put_in_general(Message& message) {
+  const Demand demand = Demand::of(message);
+  if (!could_ever_take(demand) || (!fits(demand) && !fetch_credit(demand))) return false;
   pack(message, demand);
-  if (packing_->messages == 1 || packing_->frame.size() + packing_->body_size >= packing_limit_)
-    dispatch();
+  if (packing_->messages == 1 || parcel_is_full()) dispatch();
   return true;
 }
 
@@ -82,8 +98,7 @@ void Outbound::put(Message& message, const Demand& demand, Ride ride,
   if (apart) {
     seal();
     write();
-  } else if (packing_->messages == 1 ||
-             packing_->frame.size() + packing_->body_size >= packing_limit_) {
+  } else if (packing_->messages == 1 || parcel_is_full()) {
     dispatch();
   }
 }
@@ -134,7 +149,7 @@ void Outbound::seal() {
 /// For a parcel that has its first message, or is full.
 void Outbound::dispatch() {
   Burst& burst = this_threads_burst;
-  const bool full = packing_->frame.size() + packing_->body_size >= packing_limit_;
+  const bool full = parcel_is_full();
   const Clock::time_point now = Clock::now();
   if (full) {
     filled_one_ = true;
@@ -149,7 +164,11 @@ void Outbound::dispatch() {
   }
   burst_ = burst.began;
   // What has been taken meanwhile is freed now, so that the same memory is used again while warm.
-  full&& attended() ? exchange(true) : write();
+  if (full && attended()) {
+    exchange(true);
+  } else {
+    write();
+  }
   burst.last_write = Clock::now();
 }
 

@@ -41,7 +41,7 @@ class Outbound final : public Session {
   bool has_room(const Demand& demand);
   /// As OutLink::put(). With a `ride` the body stays behind; `riders` get it from this receiver.
   void put(Message& message, const Demand& demand, Ride ride, std::span<const Rider> riders);
-  bool try_put(Message& message, const Demand& demand);
+  bool try_put(Message& message);
   void end();
   void say_goodbye();
   void arm();
@@ -90,10 +90,14 @@ class Outbound final : public Session {
     std::uint64_t frame = 0;   ///< Its place among those of the rail that it went down.
   };
 
+  bool try_put_in_general(Message& message);
   bool fits(const Demand& demand) const noexcept;
   bool fetch_credit(const Demand& demand);
   void pack(Message& message, const Demand& demand);
   void begin_parcel(std::span<const Rider> riders);
+  bool parcel_is_full() const noexcept {
+    return packing_->frame.size() + packing_->body_size >= packing_limit_;
+  }
   void seal();
   void dispatch();
   void recall_rides();

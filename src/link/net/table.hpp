@@ -2,6 +2,8 @@
 
 // Messages into a parcel's table, and out again.
 
+#include <algorithm>
+#include <cstddef>
 #include <memory>
 #include <vector>
 
@@ -52,30 +54,46 @@ class ByteRun {
   std::size_t capacity_ = 0;
 };
 
-/// Adds a part's record. `more` says that another part of the same message follows.
-[[gnu::always_inline]] inline void write_record(ByteRun& table, const Part& part, bool more) {
+/// Stores a PartRecord field by field: one that was put together first would be copied with loads
+/// that span several stores, and so have to wait for them. Returns the byte after it.
+[[gnu::always_inline]] inline std::byte* store_record(std::byte* at, const Part& part,
+                                                      std::uint64_t further_bits,
+                                                      std::uint64_t user_size,
+                                                      std::uint64_t inline_size) noexcept {
+  const auto store = [at](std::size_t offset, auto value) __attribute__((always_inline)) {
+    asm("" : "+r"(value));
+    std::memcpy(at + offset, &value, sizeof value);
+  };
   const Header& header = part.header;
+  const std::uint64_t bits = further_bits | (header.last ? PartRecord::last : 0) |
+                             (part.payload.writable() ? PartRecord::writable : 0);
+  store(offsetof(PartRecord, frame), header.frame);
+  store(offsetof(PartRecord, source), header.source);
+  store(offsetof(PartRecord, index), header.index);
+  store(offsetof(PartRecord, flags), header.flags);
+  store(offsetof(PartRecord, type), header.type);
+  store(offsetof(PartRecord, kind), header.kind |
+                                        static_cast<std::uint64_t>(header.encoding) << 16U |
+                                        bits << 24U | user_size << 32U | inline_size << 48U);
+  return at + sizeof(PartRecord);
+}
+
+/// Adds the record of a whole message that is_recyclable().
+[[gnu::always_inline]] inline void write_plain_record(ByteRun& table, const Part& part) {
+  const std::size_t size = part.payload.size();
+  std::byte* const at = store_record(table.extend(sizeof(PartRecord) + size), part, 0, 0, size);
+  copy_small(at, BufferAccess::data(part.payload), size);
+}
+
+/// Adds any part's record. `more` says that another part of the same message follows.
+inline void write_record(ByteRun& table, const Part& part, bool more) {
   const std::uint64_t size = part.payload.size();
   const bool in_body = size > inline_limit;
-  const auto user = header.user.empty() ? std::span<const std::byte>() : header.user.view();
-  const PartRecord record{header.frame,
-                          header.source,
-                          header.index,
-                          header.flags,
-                          header.type,
-                          header.kind,
-                          static_cast<std::uint8_t>(header.encoding),
-                          static_cast<std::uint8_t>(
-                              (header.last ? PartRecord::last : 0) |
-                              (part.payload.writable() ? PartRecord::writable : 0) |
-                              (in_body ? PartRecord::in_body : 0) | (more ? PartRecord::more : 0)),
-                          static_cast<std::uint16_t>(user.size()),
-                          static_cast<std::uint16_t>(in_body ? 0 : size)};
-  std::byte* at = table.extend(sizeof record + user.size() + (in_body ? sizeof size : size));
-  std::memcpy(at, &record, sizeof record);
-  at += sizeof record;
-  if (!user.empty()) std::memcpy(at, user.data(), user.size());
-  at += user.size();
+  const auto user = part.header.user.view();
+  std::byte* at = table.extend(sizeof(PartRecord) + user.size() + (in_body ? sizeof size : size));
+  at = store_record(at, part, (in_body ? PartRecord::in_body : 0) | (more ? PartRecord::more : 0),
+                    user.size(), in_body ? 0 : size);
+  at = std::copy(user.begin(), user.end(), at);
   if (in_body) {
     std::memcpy(at, &size, sizeof size);
   } else {
