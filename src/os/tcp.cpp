@@ -89,9 +89,13 @@ class TcpRail final : public Rail {
   /// would send one inside the read that the application is waiting for. This sends what is owed
   /// when there is nothing to read, and has the next wait likewise.
   void acknowledge() {
+    constexpr int delay = 0;
     constexpr int now_and_then_delay = 2;
-    if (std::exchange(owes_acknowledgement_, false))
-      set_option(socket_, IPPROTO_TCP, TCP_QUICKACK, now_and_then_delay);
+    constexpr unsigned insist_every = 16;
+    if (!std::exchange(owes_acknowledgement_, false)) return;
+    set_option(socket_, IPPROTO_TCP, TCP_QUICKACK, now_and_then_delay);
+    // That goes back to delaying only if something was owed, which after one lapse it never is.
+    if (++acknowledgements_ % insist_every == 0) set_option(socket_, IPPROTO_TCP, TCP_QUICKACK, delay);
   }
 
   std::size_t outcome(ssize_t count) {
@@ -105,6 +109,7 @@ class TcpRail final : public Rail {
   int failure_ = 0;
   int low_water_ = 1;
   bool owes_acknowledgement_ = false;
+  unsigned acknowledgements_ = 0;
 };
 
 class TcpListener final : public RailListener {
