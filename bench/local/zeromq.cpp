@@ -1,5 +1,6 @@
 // ZeroMQ on ipc://.
 
+#include "common/meeting.hpp"
 #include "local/zeromq_port.hpp"
 
 namespace bench {
@@ -9,6 +10,10 @@ void contend(const Job& job) {
   const Shape shape(job, job.number("role"));
   ZeromqPort port(job, shape);
   play(port, job, shape);
+  if (shape.cycle) return;
+  // A receiver whose queue is full loses the last messages of a sender that closes.
+  if (shape.receives()) Meeting(job, shape.role, shape.previous()).meet();
+  if (shape.sends()) Meeting(job, shape.role, shape.next()).meet();
 }
 
 }  // namespace

@@ -2,8 +2,8 @@
 
 // The one-way work of the suite `network`. Role 0 sends, and role 1 receives and reports.
 
+#include "common/meeting.hpp"
 #include "local/workloads.hpp"
-#include "network/meeting.hpp"
 
 namespace bench {
 

@@ -11,12 +11,13 @@
 
 namespace bench {
 
-/// Lets the two roles wait for each other, asleep and outside the library under test. It is a pair
-/// of named pipes in the run's directory.
+/// Lets two roles wait for each other, asleep and outside the library under test. It is a pair of
+/// named pipes in the run's directory.
 class Meeting {
  public:
-  Meeting(const Job& job, std::size_t role)
-      : out_(open_pipe(job, 1 - role)), in_(open_pipe(job, role)) {}
+  Meeting(const Job& job, std::size_t role) : Meeting(job, role, 1 - role) {}
+  Meeting(const Job& job, std::size_t role, std::size_t other)
+      : out_(open_pipe(job, role, other)), in_(open_pipe(job, other, role)) {}
   Meeting(const Meeting&) = delete;
   Meeting& operator=(const Meeting&) = delete;
   ~Meeting() {
@@ -35,8 +36,9 @@ class Meeting {
   }
 
  private:
-  static int open_pipe(const Job& job, std::size_t reader) {
-    const std::string path = job.text("directory") + "/pipe" + std::to_string(reader);
+  static int open_pipe(const Job& job, std::size_t writer, std::size_t reader) {
+    const std::string path =
+        job.text("directory") + "/pipe" + std::to_string(writer) + "-" + std::to_string(reader);
     mkfifo(path.c_str(), 0600);  // The other role may have made it.
     const int descriptor = open(path.c_str(), O_RDWR | O_CLOEXEC);
     require(descriptor >= 0, "cannot open a pipe to the other role");
