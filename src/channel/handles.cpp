@@ -37,7 +37,8 @@ Sender::~Sender() {
 
 Result<> Sender::send(Message&& message, Deadline deadline) {
   detail::SendEnd* const end = end_.get();
-  if (end != nullptr && end->send_express(message)) [[likely]] return {};
+  if (end != nullptr && end->send_express(message)) [[likely]]
+    return {};
   return send_the_long_way(end, message, deadline);
 }
 

@@ -16,7 +16,8 @@ namespace tailrace::detail {
     std::memcpy(to, from, width);
   };
   if (size >= 32) [[likely]] {
-    if (size > 64) [[unlikely]] std::memcpy(to + 32, from + 32, 32);
+    if (size > 64) [[unlikely]]
+      std::memcpy(to + 32, from + 32, 32);
     both_ends(std::integral_constant<std::size_t, 32>());
   } else if (size >= 16) {
     both_ends(std::integral_constant<std::size_t, 16>());

@@ -11,7 +11,8 @@ namespace tailrace::detail {
 /// small block that this thread has room to keep.
 [[gnu::always_inline]] inline bool is_recyclable(Message& message) noexcept {
   const Part& part = MessageAccess::only(message);
-  return MessageAccess::is_plain(message) && SmallBlock::is_last_handle(BufferAccess::block(part.payload)) &&
+  return MessageAccess::is_plain(message) &&
+         SmallBlock::is_last_handle(BufferAccess::block(part.payload)) &&
          SmallBlock::Cache::has_room();
 }
 

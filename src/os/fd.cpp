@@ -82,7 +82,7 @@ Fd Fd::open(const std::function<int()>& call) {
 
 void Fd::close() noexcept {
   const int number = std::exchange(number_, -1);
-  if (number < 0 || generation_ != fork_generation()) return;
+  if (number < 0 || inherited()) return;
   const int saved = errno;
   const std::lock_guard lock(owned().mutex);
   owned().open[static_cast<std::size_t>(number)] = false;

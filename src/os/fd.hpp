@@ -42,6 +42,8 @@ class Fd {
 
   int get() const noexcept { return number_; }
   explicit operator bool() const noexcept { return number_ >= 0; }
+  /// Whether it is the parent process's. Its number may then stand for something else.
+  bool inherited() const noexcept { return generation_ != fork_generation(); }
   void close() noexcept;
 
  private:

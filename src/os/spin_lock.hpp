@@ -21,7 +21,8 @@ void yield() noexcept;
 class SpinLock {
  public:
   [[gnu::always_inline]] void lock() noexcept {
-    if (!try_lock()) [[unlikely]] lock_contended();
+    if (!try_lock()) [[unlikely]]
+      lock_contended();
   }
   bool try_lock() noexcept { return !held_.exchange(true, std::memory_order_acquire); }
   void unlock() noexcept { held_.store(false, std::memory_order_release); }

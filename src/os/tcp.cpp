@@ -40,6 +40,11 @@ class TcpRail final : public Rail {
   explicit TcpRail(Fd socket) : socket_(std::move(socket)) {
     set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
   }
+  // Unread bytes would turn the close into a reset, and so drop what has not been sent yet.
+  ~TcpRail() override {
+    std::array<std::byte, longest_peek> again;
+    if (peeked_ != 0 && !socket_.inherited()) ::recv(socket_.get(), again.data(), peeked_, 0);
+  }
 
   std::size_t write(std::span<const Bytes> pieces) override {
     if (pieces.size() == 1) {
@@ -54,18 +59,21 @@ class TcpRail final : public Rail {
     return outcome(::sendmsg(socket_.get(), &header, MSG_NOSIGNAL));
   }
 
+  // Data flows one way, so no reply carries the acknowledgement of a small message. The kernel
+  // would send one, and free the packet, inside the very read that the application is waiting for.
+  // So a small read after an empty one only peeks, and leaves that work to the next call.
   std::size_t read(std::span<std::byte> room) override {
-    const ssize_t count = ::recv(socket_.get(), room.data(), room.size(), 0);
-    constexpr std::size_t small_read = 1024;
-    if (count > 0) owes_acknowledgement_ = room.size() <= small_read || owes_acknowledgement_;
-    if (count < 0 && errno == EAGAIN) {
-      acknowledge();
-      return 0;
+    if (peeked_ != 0) {
+      const std::size_t fresh = read_past_peeked(room);
+      if (fresh != 0 || peeked_ != 0) return fresh;
+      was_empty_ = true;
     }
-    if (count != 0) return outcome(count);
-    // The kernel tells a failure once, and a write may have been the one to hear of it.
-    if (failure_ != 0) fail_rail(failure_);
-    throw RailError("the connection was closed", true);
+    const bool peeks = was_empty_ && room.size() <= longest_peek;
+    const std::size_t count =
+        read_outcome(::recv(socket_.get(), room.data(), room.size(), peeks ? MSG_PEEK : 0));
+    was_empty_ = count == 0;
+    if (peeks) peeked_ = count;
+    return count;
   }
 
   int descriptor() const override { return socket_.get(); }
@@ -85,17 +93,26 @@ class TcpRail final : public Rail {
   }
 
  private:
-  /// Data flows one way, so no reply carries the acknowledgement of a small message, and the kernel
-  /// would send one inside the read that the application is waiting for. This sends what is owed
-  /// when there is nothing to read, and has the next wait likewise.
-  void acknowledge() {
-    constexpr int delay = 0;
-    constexpr int now_and_then_delay = 2;
-    constexpr unsigned insist_every = 16;
-    if (!std::exchange(owes_acknowledgement_, false)) return;
-    set_option(socket_, IPPROTO_TCP, TCP_QUICKACK, now_and_then_delay);
-    // That goes back to delaying only if something was owed, which after one lapse it never is.
-    if (++acknowledgements_ % insist_every == 0) set_option(socket_, IPPROTO_TCP, TCP_QUICKACK, delay);
+  static constexpr std::size_t longest_peek = 1024;
+
+  /// Returns how many bytes came after those.
+  std::size_t read_past_peeked(std::span<std::byte> room) {
+    std::array<std::byte, longest_peek> again;
+    std::array<iovec, 2> vectors{{{again.data(), peeked_}, {room.data(), room.size()}}};
+    msghdr header{};
+    header.msg_iov = vectors.data();
+    header.msg_iovlen = vectors.size();
+    const std::size_t count = read_outcome(::recvmsg(socket_.get(), &header, 0));
+    const std::size_t old = std::min(count, peeked_);
+    peeked_ -= old;
+    return count - old;
+  }
+
+  std::size_t read_outcome(ssize_t count) {
+    if (count != 0) return outcome(count);
+    // The kernel tells a failure once, and a write may have been the one to hear of it.
+    if (failure_ != 0) fail_rail(failure_);
+    throw RailError("the connection was closed", true);
   }
 
   std::size_t outcome(ssize_t count) {
@@ -108,8 +125,8 @@ class TcpRail final : public Rail {
   Fd socket_;
   int failure_ = 0;
   int low_water_ = 1;
-  bool owes_acknowledgement_ = false;
-  unsigned acknowledgements_ = 0;
+  bool was_empty_ = false;
+  std::size_t peeked_ = 0;  ///< Bytes that the caller has had, and that the socket still holds.
 };
 
 class TcpListener final : public RailListener {

@@ -102,7 +102,8 @@ class Spinner {
     std::chrono::nanoseconds left = limit_;
     for (Clock::time_point since{};;) {
       // On a shared core, whoever would end the wait may need the core to do it.
-      for (unsigned pauses = 0; pauses < pauses_a_round && !sharing_core_; pauses += std::max(gap, 1U)) {
+      for (unsigned pauses = 0; pauses < pauses_a_round && !sharing_core_;
+           pauses += std::max(gap, 1U)) {
         for (unsigned i = 0; i < gap; ++i) os::relax();
         if (done()) return true;
       }

@@ -70,7 +70,8 @@ Result<> ReplyEnd::receive(Request& request, Deadline deadline) {
   };
   if (attempt(false)) return outcome;
   node_->collect_returns();
-  if (deadline.is_immediate() || spinner_.spin(deadline, Spinner::eagerly, [&] { return attempt(false); })) {
+  if (deadline.is_immediate() ||
+      spinner_.spin(deadline, Spinner::eagerly, [&] { return attempt(false); })) {
     return outcome;
   }
   for (const Sleepers::Bed bed(sleepers_); !attempt(true); bed.sleep(deadline)) {

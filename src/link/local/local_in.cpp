@@ -73,7 +73,8 @@ class LocalIn final : public FlowIn {
 
   // The commonest small message makes no call but the last.
   Take take(Message& message) override {
-    if (unusual_) [[unlikely]] return take_unusually(message);
+    if (unusual_) [[unlikely]]
+      return take_unusually(message);
     const std::uint64_t position = taken_slots();
     const Slot& slot = page_->slot(position);
     if (!published(slot, position)) {

@@ -73,7 +73,8 @@ bool Outbound::try_put(Message& message) {
   put_ = {put_.messages + 1, put_.slots + 1, put_.bytes + size};
   write_plain_record(packing_->frame, part);
   recycle(message);
-  if (parcel_is_full()) [[unlikely]] dispatch();
+  if (parcel_is_full()) [[unlikely]]
+    dispatch();
   return true;
 }
 
