@@ -9,10 +9,6 @@
 namespace tailrace::detail {
 namespace {
 
-/// How long a returned buffer may wait before it goes on up a chain. A ring for each one would
-/// cost the borrower a system call a message.
-constexpr auto collection_interval = std::chrono::milliseconds(1);
-
 template <class T, class Make>
 std::shared_ptr<T> intern(std::map<std::uint64_t, std::weak_ptr<T>>& known, std::uint64_t id,
                           Make make) {
@@ -76,7 +72,7 @@ void Ledger::pass_returns_on() {
     for (const auto& lender : lenders_) busy |= lender->collect_for_others(true);
   }
   if (!busy) return;
-  task_->schedule(collection_interval);
+  task_->schedule(pace_.next());
   ticking_.store(true, std::memory_order_relaxed);
 }
 

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "link/local/collection_pace.hpp"
 #include "memory/block.hpp"
 #include "memory/origin.hpp"
 #include "os/events.hpp"
@@ -49,6 +50,8 @@ class Ledger {
            (for_others && !ticking_.load(std::memory_order_relaxed));
   }
 
+  CollectionPace& pace() noexcept { return pace_; }
+
   /// While one lives, a thread waits for memory, which a loan made later may bring back too.
   class Waiting {
    public:
@@ -78,6 +81,7 @@ class Ledger {
   std::unique_ptr<Task> task_;
   std::atomic<bool> ticking_{false};  ///< The engine will soon collect anyway.
   std::atomic<unsigned> waiting_{0};
+  CollectionPace pace_;
 
   os::SpinLock lenders_lock_;
   std::vector<std::shared_ptr<Lender>> lenders_;
