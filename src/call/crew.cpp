@@ -96,13 +96,15 @@ Result<> CallCrew::call_member() noexcept {
 /// Looks for a microsecond or two, while that pays. Unlike a wait with a deadline it reads no
 /// clock, which would cost a tenth of a small call.
 inline bool CallCrew::glance(MeshLock& lock) {
-  constexpr unsigned most_looks = 96;
+  constexpr unsigned most_glances = 2;
   constexpr unsigned patience = 2;
   constexpr unsigned probe_every = 16;
   const unsigned misses = misses_++;
   if (!glances_ || (misses >= patience && misses % probe_every != 0)) return false;
   wanted_ = false;
-  for (unsigned looks = 0; looks < most_looks && !wanted_; ++looks) {
+  mesh_.advance(lock, Deadline::immediate(), wanted_);
+  for (unsigned glances = 0; glances < most_glances && !wanted_; ++glances) {
+    mesh_.glance();
     mesh_.advance(lock, Deadline::immediate(), wanted_);
   }
   if (!can_start()) return false;

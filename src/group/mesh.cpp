@@ -196,9 +196,8 @@ void Mesh::remove(Chore& chore) noexcept {
   chore.queued_ = false;
 }
 
-/// Spins for a microsecond or so, with the lock held, and with no pause, which would take as long
-/// as a cache line's trip. Returns whether a message has come.
-inline bool Mesh::glance() noexcept {
+// There is no pause between looks, since one takes as long as a cache line's trip.
+bool Mesh::glance() noexcept {
   constexpr std::size_t most_looks = 384;
   for (std::size_t looks = 0; looks < most_looks && !linked_.empty(); looks += linked_.size()) {
     for (const int from : linked_) {

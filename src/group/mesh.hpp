@@ -91,6 +91,8 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
     take_from(from, true);
     return true;
   }
+  /// Spins for a microsecond or so, with the lock held. Returns whether a message has come.
+  bool glance() noexcept;
   bool all_gone() const noexcept { return backlogged_.empty(); }
 
   void schedule(Chore& chore);
@@ -162,7 +164,6 @@ class Mesh final : public Cancellable, public std::enable_shared_from_this<Mesh>
   void deliver(int from, Message& message);
   void take_from(int from, const bool& enough);
   void poll(MeshLock& lock, const bool& enough);
-  bool glance() noexcept;
   void arm();
   void remove(Chore& chore) noexcept;
   void unlock_in_general() noexcept;
