@@ -124,7 +124,8 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   };
 
   [[gnu::always_inline]] bool take_express(Message& message) {
-    const std::lock_guard lock(lock_);
+    lock_.lock();  // GCC would not inline the guard's own.
+    const std::lock_guard lock(lock_, std::adopt_lock);
     if (!express_) return false;
     const Take outcome = only_link_->take(message);
     if (outcome != Take::message) {
