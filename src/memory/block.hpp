@@ -9,13 +9,15 @@ namespace tailrace::detail {
 
 class Origin;
 
-/// A pool, or the borrowing side of a link. Both calls may come from any thread.
+/// A pool, or the borrowing side of a link. Any call may come from any thread.
 class BlockOwner {
  public:
   /// The last handle has gone.
   virtual void take_back(Block& block) noexcept = 0;
   /// The only handle has no use for the bytes from `end` on.
   virtual void shorten(Block& /*block*/, const std::byte* /*end*/) noexcept {}
+  /// A hint: whether it would do no harm if its blocks took some milliseconds more to come back.
+  virtual bool can_wait() const noexcept { return false; }
 
  protected:
   ~BlockOwner() = default;

@@ -47,7 +47,7 @@ Buffer Pool::allocate(std::size_t size, Effort effort) {
   }
   extents_.claim(*extent, rounded);
   os::kill_point("allocate.claimed");
-  allocated_ += rounded;
+  charge(rounded);
   if (!used_before) commit(*extent, 0);
   return first_handle(*extent, size);
 }
@@ -82,7 +82,7 @@ bool Pool::grow(Buffer& buffer, std::size_t size, Effort effort) {
     strips_.extend(*extent, next);
     BufferAccess::fill(buffer, extent, BufferAccess::data(buffer), next, true);
   }
-  allocated_ += next - had;
+  charge(next - had);
   commit(*extent, had);
   return true;
 }
@@ -93,6 +93,14 @@ void Pool::stop_growing(Buffer& buffer, std::size_t size) noexcept {
   const std::lock_guard lock(lock_);
   shorten_locked(extent, size);
   strips_.close(extent);
+}
+
+void Pool::charge(std::size_t bytes) noexcept {
+  // What 32 GB/s fill while a forwarder's returns are at their slowest.
+  constexpr std::size_t plenty = std::size_t{256} << 20U;
+  allocated_ += bytes;
+  can_wait_.store(allocated_ <= limit_ / 32 && limit_ - allocated_ >= plenty,
+                  std::memory_order_relaxed);
 }
 
 void Pool::take_back(Block& block) noexcept {

@@ -3,6 +3,7 @@
 // Thread-safe. One lock guards everything, and is a leaf: no other is taken under it. Nothing here
 // waits for memory; a caller that wants to sleeps on bell().
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -51,11 +52,14 @@ class Pool final : public BlockOwner, public std::enable_shared_from_this<Pool> 
   std::size_t committed() const noexcept;
   bool shared() const noexcept { return shared_; }
   const os::Bell& bell() const noexcept { return bell_; }
+  /// As of the last allocation, so a pool that is filling says no before its next loan.
+  bool can_wait() const noexcept override { return can_wait_.load(std::memory_order_relaxed); }
 
  private:
   void take_back(Block& block) noexcept override;
   void shorten(Block& block, const std::byte* end) noexcept override;
 
+  void charge(std::size_t bytes) noexcept;
   void shorten_locked(Extent& extent, std::size_t size) noexcept;
   Buffer first_handle(Extent& extent, std::size_t size) noexcept;
   Arena& add_arena(std::size_t size);
@@ -77,6 +81,7 @@ class Pool final : public BlockOwner, public std::enable_shared_from_this<Pool> 
   std::size_t committed_ = 0;
   std::size_t discard_above_;
   bool ring_on_release_ = false;
+  std::atomic<bool> can_wait_{false};  ///< Relaxed: it only steers a timer.
   std::shared_ptr<Pool> self_;
   std::vector<std::unique_ptr<Arena>> arenas_;
   Extents extents_;

@@ -116,9 +116,7 @@ void Borrower::give_back(std::uint32_t loan) noexcept {
   os::kill_point("return.before");
   page_->returns.push(returns_written_, loan);
   os::kill_point("return.written");
-  const bool asked_for = page_->return_wanted.wanted();
-  ledger_->pace().note_return(asked_for);
-  if (asked_for) page_->return_wanted.answer(*bell_);
+  page_->return_wanted.wake(*bell_);
 }
 
 void Borrower::return_all_unneeded() noexcept {

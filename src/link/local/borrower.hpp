@@ -59,6 +59,10 @@ class Borrower final : public BlockOwner, public std::enable_shared_from_this<Bo
   };
 
   void take_back(Block& block) noexcept override;
+  bool can_wait() const noexcept override {
+    return page_->returns_can_wait.load(std::memory_order_relaxed) != 0 &&
+           !page_->return_wanted.raised();
+  }
   bool look_up(std::uint32_t grant) noexcept;
   Leases leases_of(os::Packet& packet, std::size_t first);
   void add_grant(const GrantChange& change, os::Packet& packet);

@@ -69,6 +69,8 @@ struct LinkPage {
   FlowState flow;
 
   alignas(line_pair) WakeFlag return_wanted;
+  /// Not 0 while the owners of all that is on loan can_wait(). Relaxed: it only steers a timer.
+  std::atomic<std::uint32_t> returns_can_wait;
 
   // The receiver writes these, seldom.
   alignas(line_pair) std::atomic<std::uint32_t> closed_in_order;

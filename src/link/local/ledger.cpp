@@ -9,6 +9,12 @@
 namespace tailrace::detail {
 namespace {
 
+/// How long a returned buffer may wait before it goes on up a chain. A ring for each one would
+/// cost the borrower a system call a message. Each tick is a wake-up, which adds up on a host with
+/// many forwarders, so the ticks thin out while every owner can wait.
+constexpr Clock::duration shortest_interval = std::chrono::milliseconds(1);
+constexpr Clock::duration longest_interval = std::chrono::milliseconds(8);
+
 template <class T, class Make>
 std::shared_ptr<T> intern(std::map<std::uint64_t, std::weak_ptr<T>>& known, std::uint64_t id,
                           Make make) {
@@ -72,7 +78,10 @@ void Ledger::pass_returns_on() {
     for (const auto& lender : lenders_) busy |= lender->collect_for_others(true);
   }
   if (!busy) return;
-  task_->schedule(pace_.next());
+  const bool hurried = hurried_.exchange(false, std::memory_order_relaxed);
+  interval_ =
+      hurried ? shortest_interval : std::clamp(2 * interval_, shortest_interval, longest_interval);
+  task_->schedule(interval_);
   ticking_.store(true, std::memory_order_relaxed);
 }
 

@@ -10,7 +10,6 @@
 #include <string>
 #include <vector>
 
-#include "link/local/collection_pace.hpp"
 #include "memory/block.hpp"
 #include "memory/origin.hpp"
 #include "os/events.hpp"
@@ -50,7 +49,8 @@ class Ledger {
            (for_others && !ticking_.load(std::memory_order_relaxed));
   }
 
-  CollectionPace& pace() noexcept { return pace_; }
+  /// A buffer has come back whose owner cannot wait, and more may follow.
+  void hurry() noexcept { hurried_.store(true, std::memory_order_relaxed); }
 
   /// While one lives, a thread waits for memory, which a loan made later may bring back too.
   class Waiting {
@@ -81,10 +81,11 @@ class Ledger {
   std::unique_ptr<Task> task_;
   std::atomic<bool> ticking_{false};  ///< The engine will soon collect anyway.
   std::atomic<unsigned> waiting_{0};
-  CollectionPace pace_;
+  std::atomic<bool> hurried_{false};  ///< Relaxed: it only steers the timer.
 
   os::SpinLock lenders_lock_;
   std::vector<std::shared_ptr<Lender>> lenders_;
+  Clock::duration interval_{};
 
   std::mutex borrowed_mutex_;
   std::vector<std::weak_ptr<Borrower>> borrowers_;

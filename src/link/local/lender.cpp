@@ -41,7 +41,9 @@ bool Lender::promise_more(std::size_t count) {
 
 SlotLoan Lender::lend(Buffer buffer, std::uint32_t grant, bool opens_message,
                       bool for_others) noexcept {
-  const Segment& segment = BufferAccess::block(buffer)->origin->segment();
+  const Block& block = *BufferAccess::block(buffer);
+  const Segment& segment = block.origin->segment();
+  const bool urgent = !block.owner->can_wait();
   --promised_;
   const std::lock_guard lock(lock_);
   const std::uint32_t number = free_;
@@ -50,11 +52,16 @@ SlotLoan Lender::lend(Buffer buffer, std::uint32_t grant, bool opens_message,
   next_loan_ = free_ == none ? nullptr : &loans_[free_];
   const SlotLoan terms{grant, number, segment.offset_of(BufferAccess::data(buffer)), buffer.size()};
   messages_ += opens_message ? 1 : 0;
-  loan = {std::move(buffer), segment.id(), terms.offset, messages_, newest_, none, for_others};
+  loan = {std::move(buffer), segment.id(), terms.offset, messages_,
+          newest_,           none,         for_others,   urgent};
   (newest_ == none ? oldest_ : loans_[newest_].newer) = number;
   newest_ = number;
   ++out_;
   out_for_others_ += for_others ? 1 : 0;
+  out_urgent_ += urgent ? 1 : 0;
+  if (const bool can_wait = out_urgent_ == 0; std::exchange(said_can_wait_, can_wait) != can_wait) {
+    page_->returns_can_wait.store(can_wait ? 1 : 0, std::memory_order_relaxed);
+  }
   if (ledger_->wants_ring(for_others) && !page_->return_wanted.raised()) {
     page_->return_wanted.raise();
   }
@@ -67,7 +74,9 @@ Buffer Lender::close_loan(std::uint32_t number) noexcept {
   (loan.newer == none ? newest_ : loans_[loan.newer].older) = loan.older;
   loan.newer = std::exchange(free_, number);
   --out_;
+  out_urgent_ -= loan.urgent ? 1 : 0;
   if (loan.for_others) {
+    if (!BufferAccess::block(loan.buffer)->owner->can_wait()) ledger_->hurry();
     --out_for_others_;
     returned_for_others_ = true;
   }

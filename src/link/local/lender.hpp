@@ -68,6 +68,7 @@ class Lender {
     std::uint32_t older = none;
     std::uint32_t newer = none;  ///< Or the next free one.
     bool for_others = false;
+    bool urgent = false;  ///< Its owner could not wait when it was lent.
   };
 
   bool promise_more(std::size_t count);
@@ -92,6 +93,8 @@ class Lender {
   std::uint32_t free_ = none;
   std::size_t out_ = 0;
   std::size_t out_for_others_ = 0;
+  std::size_t out_urgent_ = 0;
+  bool said_can_wait_ = false;
   std::uint64_t messages_ = 0;
   std::uint32_t returns_read_ = 0;
   bool returned_for_others_ = false;
