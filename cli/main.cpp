@@ -157,8 +157,8 @@ void define_commands(CLI::App& app, Arguments& arguments) {
                arguments.run);
 
   CLI::App& status = *app.add_subcommand("status", "Show the devices of a running topology");
-  status.add_option("--domain", arguments.run.domain, "The run's name")
-      ->required()
+  status
+      .add_option("--domain", arguments.run.domain, "The run's name; by default the only live run")
       ->type_name("NAME");
   status.add_flag("--json", arguments.json, "Print JSON");
   arguments.watch.define(app);

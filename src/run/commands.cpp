@@ -9,6 +9,7 @@
 #include "link/net/wire.hpp"
 #include "os/terminal.hpp"
 #include "os/text.hpp"
+#include "run/desk_client.hpp"
 #include "run/root/report.hpp"
 #include "run/root/summary.hpp"
 #include "run/status.hpp"
@@ -153,7 +154,8 @@ int run_topology(const RunOptions& options) {
 }
 
 int show_status(const std::string& domain, bool json) {
-  if (!print(fetch_status(domain, json))) os::fail("cannot write to standard output");
+  const std::string status = fetch_status(domain.empty() ? only_live_run() : domain, json);
+  if (!print(status)) os::fail("cannot write to standard output");
   return 0;
 }
 

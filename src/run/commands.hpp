@@ -13,6 +13,7 @@ int check_topology(const RunOptions& options);
 /// Takes over the process's signals and its limit on descriptors.
 int run_topology(const RunOptions& options);
 
+/// An empty `domain` means the only live run.
 int show_status(const std::string& domain, bool json);
 
 }  // namespace tailrace::runner

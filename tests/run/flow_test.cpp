@@ -202,6 +202,7 @@ TEST_F(Control, StatusShowsWhoHoldsWhatEvenWhileADeviceIsPaused) {
   });
   EXPECT_EQ(paused.device("store").text("state"), "running");
   EXPECT_THAT(tailrace({"status", "--domain", "test"}).out, HasSubstr("builder/1  running"));
+  EXPECT_THAT(tailrace({"status"}).out, HasSubstr("builder/1  running"));
   ::kill(pid, SIGCONT);
 
   program.signal(SIGTERM);
