@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SenderStats:
+    """A sender's totals. `queued` and `receivers` are as of now."""
+
     messages: int
     bytes: int
     stalls: int
@@ -32,6 +34,8 @@ class SenderStats:
 
 @dataclass(frozen=True)
 class ReceiverStats:
+    """A receiver's totals. `senders` is as of now."""
+
     messages: int
     bytes: int
     dropped: int
@@ -41,6 +45,8 @@ class ReceiverStats:
 
 @dataclass(frozen=True)
 class FrameStats:
+    """A builder's totals of frames, and of parts that were late, unlisted or repeated."""
+
     complete: int
     incomplete: int
     late_parts: int

@@ -26,12 +26,16 @@ _SCALARS = [np.dtype(code) for code in "i1 i2 i4 i8 u1 u2 u4 u8 f4 f8 ?".split()
 
 
 class Envelope(NamedTuple):
+    """Who sent a message, under which tag, and its size."""
+
     rank: int
     tag: int
     nbytes: int
 
 
 class Delivery(NamedTuple):
+    """A message, with who sent it and under which tag."""
+
     rank: int
     tag: int
     message: Message

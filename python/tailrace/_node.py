@@ -23,6 +23,8 @@ _WINDOW = 16 << 20
 
 @dataclass(frozen=True)
 class NodeStats:
+    """What a node holds, has lent and has borrowed now, and all that it has had to copy."""
+
     bytes_allocated: int
     bytes_lent: int
     bytes_borrowed: int

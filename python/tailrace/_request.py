@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class RequesterStats:
+    """A requester's totals. `pending` and `servers` are as of now."""
+
     requests: int
     replies: int
     retries: int
@@ -26,6 +28,8 @@ class RequesterStats:
 
 @dataclass(frozen=True)
 class ReplierStats:
+    """A replier's totals. `clients` is as of now."""
+
     requests: int
     replies: int
     undelivered: int
