@@ -1,8 +1,9 @@
-"""Draws each case's advantage over its best peer. Arguments: a picture, and suites' results."""
+"""Draws each case against its best peer and its limit. Arguments: a picture, and results."""
 
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import matplotlib.figure  # type: ignore[import]
 
@@ -10,24 +11,38 @@ WIN, LOSS = "#1f6fb4", "#c8401e"
 TICKS = [0.5, 1, 2, 5, 10, 20, 50, 100, 200, 500, 1000]
 
 
-def draw(picture: Path, results: list[Path]) -> None:
-    rows = [(f"{document['suite']}: {case['name']}", case["vs_best_peer"], case["spread"])
-            for document in (json.loads(path.read_text()) for path in results)
-            for case in document["cases"] if case["vs_best_peer"]]
-    figure = matplotlib.figure.Figure(figsize=(8, 0.8 + 0.22 * len(rows)), layout="constrained")
-    axes = figure.subplots()
-    for place, (_, middle, (worst, best)) in enumerate(rows):
-        colour = WIN if middle >= 1 else LOSS
-        axes.plot([worst, best], [place, place], color=colour, alpha=0.35, linewidth=4)
-        axes.plot(middle, place, "o", color=colour)
-    axes.set_yticks(range(len(rows)), [name for name, _, _ in rows])
-    axes.set(xscale="log", ylim=(len(rows) - 0.4, -0.6),
-             xlabel="Times as good as the best peer: the median round, the worst and the best")
+def _against_peers(axes: Any, cases: list[dict[str, Any]]) -> None:
+    for place, case in enumerate(cases):
+        if not case["vs_best_peer"]:
+            continue
+        colour = WIN if case["vs_best_peer"] >= 1 else LOSS
+        axes.plot(case["spread"], [place, place], color=colour, alpha=0.35, linewidth=4)
+        axes.plot(case["vs_best_peer"], place, "o", color=colour)
+    axes.set(xscale="log", xlabel="Times as good as the best peer: median, worst and best round")
     low, high = axes.get_xlim()
     ticks = [tick for tick in TICKS if low <= tick <= high]
     axes.set_xticks(ticks, [str(tick) for tick in ticks])
-    axes.grid(color="0.9")
-    axes.axvline(1, color="black", linewidth=1)
+
+
+def _against_limits(axes: Any, cases: list[dict[str, Any]]) -> None:
+    axes.barh(range(len(cases)), [case["of_limit"] or 0 for case in cases], 0.5, color="0.55")
+    axes.set(xlabel="Share of the limit, where there is one")
+
+
+def draw(picture: Path, results: list[Path]) -> None:
+    cases = [{**case, "label": f"{document['suite']}: {case['name']}"}
+             for document in (json.loads(path.read_text()) for path in results)
+             for case in document["cases"] if case["vs_best_peer"] or case["of_limit"]]
+    figure = matplotlib.figure.Figure(figsize=(10, 0.8 + 0.22 * len(cases)), layout="constrained")
+    peers, limits = figure.subplots(1, 2, sharey=True, width_ratios=[2, 1])
+    _against_peers(peers, cases)
+    _against_limits(limits, cases)
+    peers.set_yticks(range(len(cases)), [case["label"] for case in cases])
+    peers.set(ylim=(len(cases) - 0.4, -0.6))
+    for axes in (peers, limits):
+        axes.set_axisbelow(True)
+        axes.grid(color="0.9")
+        axes.axvline(1, color="black", linewidth=1)
     figure.savefig(picture, dpi=100)
 
 
