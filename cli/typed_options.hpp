@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <string>
+#include <tailrace/error.hpp>
 #include <tailrace/options.hpp>
 #include <utility>
 #include <vector>
