@@ -39,7 +39,7 @@ set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # dpkg-shlibdeps cannot see the libraries that are loaded when they are first needed.
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libhwloc15, libpmix2, libzmq5")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libucx0, libnorm1, libpcap0.8, g++, cmake, pkg-config")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libucx0, libnorm1, libpcap0.8, g++, cmake, make, pkg-config")
 
 file(CONFIGURE OUTPUT debian/shlibs
   CONTENT "libtailrace ${abi_version} tailrace (>= ${PROJECT_VERSION})\n")

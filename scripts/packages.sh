@@ -12,7 +12,8 @@ test_library_packages=(libgtest-dev libgmock-dev librapidcheck-dev libopenmpi-de
 peer_library_packages=(libopenmpi-dev libmpich-dev libiceoryx-posh-dev libiceoryx-hoofs-dev
   libzmq3-dev libfftw3-mpi-dev)
 
-build_packages=(g++ ccache "${library_packages[@]}")
+# A user's own project, as in the tutorial, is built by make unless they choose otherwise.
+build_packages=(g++ ccache make "${library_packages[@]}")
 deb_packages=(dpkg-dev file)
 test_packages=("${build_packages[@]}" "${test_library_packages[@]}" mold spin python3 util-linux
   iproute2 nftables mount openmpi-bin hostname python3-zmq)

@@ -91,8 +91,7 @@ def the_deb_runs_time_frames_and_builds_a_new_project():
 
 def the_tutorial_works_as_written():
     """A block of code that begins with a comment is the file of that name."""
-    os.environ.update(PATH=f"{PROGRAM.parent}:{os.environ['PATH']}",
-                      CXX=given.compiler, CMAKE_GENERATOR="Ninja")
+    os.environ.update(PATH=f"{PROGRAM.parent}:{os.environ['PATH']}", CXX=given.compiler)
     said = []
     for language, _, text in blocks(SOURCE / "docs/tutorial.md"):
         if language == "sh":
