@@ -12,6 +12,7 @@ namespace {
 struct Frames {
   std::uint64_t complete = 0;
   std::uint64_t incomplete = 0;
+  bool may_repeat = false;
 
   std::uint64_t all() const noexcept { return complete + incomplete; }
   void add(const Frames& more) noexcept {
@@ -39,6 +40,7 @@ Frames count_frames(const Topology& topology, const Census& census, bool restart
     if (!built_again[device]) frames.add(built[device]);
   }
   // A builder counts a frame again when a crash repeats it, and a replayed frame has no builder.
+  frames.may_repeat = restarted && frames.all() > 0;
   const Frames fullest = std::ranges::max(recorded, {}, &Frames::all);
   return fullest.all() > 0 && (restarted || frames.all() == 0) ? fullest : frames;
 }
@@ -76,6 +78,7 @@ Totals add_up(const Topology& topology, const Census& census) {
   const Frames frames = count_frames(topology, census, totals.restarts + totals.hosts_lost > 0);
   totals.complete_frames = frames.complete;
   totals.incomplete_frames = frames.incomplete;
+  totals.frames_may_repeat = frames.may_repeat;
   totals.intake = total_intake(census);
   return totals;
 }

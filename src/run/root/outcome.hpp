@@ -17,6 +17,7 @@ class Watch;
 struct Totals {
   std::uint64_t complete_frames = 0;
   std::uint64_t incomplete_frames = 0;
+  bool frames_may_repeat = false;  ///< They are the builders' counts, and something crashed.
   std::uint64_t lost = 0;
   std::uint64_t dropped = 0;
   std::uint64_t restarts = 0;

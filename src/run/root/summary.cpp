@@ -76,6 +76,7 @@ std::string summary(const Outcome& outcome) {
   for (const std::string& remark :
        overload_remarks(total_overload(outcome.topology, outcome.census)))
     text += remark + "\n";
+  if (totals.frames_may_repeat) text += "frames that were built again after a crash count twice\n";
   mention("hosts lost", totals.hosts_lost);
   mention("late parts", totals.late_parts);
   mention("parts from unexpected sources", totals.unexpected_parts);
