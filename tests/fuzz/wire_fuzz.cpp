@@ -162,7 +162,7 @@ void be_a_receiver(Source& input) {
   for (int round = 0; round < 4; ++round) {
     Message message({}, stage().pool->allocate(input.ConsumeIntegralInRange<std::size_t>(1, 2000),
                                                Pool::Effort::grow));
-    put += session->try_put(message, Demand::of(message)) ? 1 : 0;
+    put += session->try_put(message) ? 1 : 0;
     feed(input, *session);
   }
   session->abandon();
