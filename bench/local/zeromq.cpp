@@ -10,8 +10,11 @@ void contend(const Job& job) {
   const Shape shape(job, job.number("role"));
   ZeromqPort port(job, shape);
   play(port, job, shape);
-  if (shape.cycle) return;
-  // A receiver whose queue is full loses the last messages of a sender that closes.
+  // A receiver may lose the last messages of a sender that closes.
+  if (shape.cycle) {
+    Meeting(job, shape.role).meet();
+    return;
+  }
   if (shape.receives()) Meeting(job, shape.role, shape.previous()).meet();
   if (shape.sends()) Meeting(job, shape.role, shape.next()).meet();
 }
