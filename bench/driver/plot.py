@@ -26,7 +26,7 @@ def _against_peers(axes: Any, cases: list[dict[str, Any]]) -> None:
 
 def _against_limits(axes: Any, cases: list[dict[str, Any]]) -> None:
     axes.barh(range(len(cases)), [case["of_limit"] or 0 for case in cases], 0.5, color="0.55")
-    axes.set(xlabel="Share of the limit, where there is one")
+    axes.set(xlim=(0, 1.5), xlabel="Share of the limit, if any, up to 1.5")
 
 
 def draw(picture: Path, results: list[Path]) -> None:
