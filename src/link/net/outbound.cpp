@@ -69,9 +69,9 @@ bool Outbound::try_put(Message& message) {
   if (!packing_ || !is_recyclable(message) || !fits({size, 1, 0})) [[unlikely]] {
     return try_put_in_general(message);
   }
+  write_plain_record(packing_->frame, part);
   ++packing_->messages;
   put_ = {put_.messages + 1, put_.slots + 1, put_.bytes + size};
-  write_plain_record(packing_->frame, part);
   recycle(message);
   if (parcel_is_full()) [[unlikely]]
     dispatch();
