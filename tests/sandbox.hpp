@@ -222,7 +222,10 @@ class Sandbox : public testing::Test {
     ::alarm(0);
     // A call looks once more at its deadline, which would hide a lost wake-up.
     EXPECT_FALSE(first_deadline_.passed()) << "some wait may have lasted until its deadline";
-    std::filesystem::remove_all(directory_);
+    // An engine outlives its node while it ends its last links, and removes their sockets itself.
+    std::error_code error;
+    std::filesystem::remove_all(directory_, error);
+    EXPECT_TRUE(!error || error == std::errc::no_such_file_or_directory) << error.message();
   }
 
   Node make_node(NodeOptions options = {}) const {
