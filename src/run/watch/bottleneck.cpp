@@ -26,15 +26,14 @@ std::string of_the_time(double share) {
   return fmt::format("{:.0f}% of the time", 100 * std::min(share, 1.0));
 }
 
-/// Marks the receiver of that channel, and every device below it. With `blocking_only` it follows
-/// no channel that drops, since such a one holds nobody up.
-void mark_below(const Topology& topology, std::size_t channel, bool blocking_only,
-                DeviceSet& marks) {
+/// Marks the receiver of that channel, and every device below it. It follows no channel that
+/// drops, since such a one holds nobody up.
+void mark_below(const Topology& topology, std::size_t channel, DeviceSet& marks) {
   const ChannelSpec& spec = topology.channels[channel];
-  if (marks[spec.to.device] || (blocking_only && spec.overflow != Overflow::block)) return;
+  if (marks[spec.to.device] || spec.overflow != Overflow::block) return;
   marks[spec.to.device] = true;
   for (const std::size_t next : topology.devices[spec.to.device].outputs)
-    mark_below(topology, next, blocking_only, marks);
+    mark_below(topology, next, marks);
 }
 
 class Inquiry {
@@ -111,7 +110,7 @@ class Inquiry {
     }
     for (std::size_t end = 0; end < ends.size(); ++end) {
       if (load.ends[end].blocked > negligible * load.held_up())
-        mark_below(topology_, ends[end], true, marks);
+        mark_below(topology_, ends[end], marks);
     }
   }
 
@@ -121,7 +120,7 @@ class Inquiry {
       if (load.held_up() >= noticeable) mark_awaited(id, in_the_way_);
       if (!topology_.is_source(id.device)) continue;
       for (const std::size_t channel : topology_.devices[id.device].outputs)
-        mark_below(topology_, channel, true, can_block);
+        mark_below(topology_, channel, can_block);
     }
     for (std::size_t device = 0; device < devices_.size(); ++device) {
       if (topology_.is_source(device)) continue;
