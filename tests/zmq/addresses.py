@@ -4,6 +4,8 @@ import os
 import select
 import subprocess
 from pathlib import Path
+from socket import AF_UNIX
+from socket import socket as raw_socket
 
 import peers
 from peers import MESSAGES, facing, place, receive, send, ways
@@ -282,6 +284,24 @@ def a_message_over_the_pool_is_refused_by_itself(lab):
 def a_peer_of_the_wrong_type_is_named(lab):
     with facing("pub", endpoint := place(), "connect"), _End(lab, "pull", endpoint) as end:
         assert "is no ZeroMQ PUSH socket" in end.call("receive")
+
+
+def a_peer_that_is_refused_while_the_channel_is_opening_is_named(lab):
+    """About one handshake in a hundred is over before the opening thread has run again."""
+    with facing("pub", endpoint := place("ipc"), "connect"), _End(lab) as end:
+        for _ in range(300):
+            end.ok("open", "pull", "zmq+" + endpoint)
+            assert "is no ZeroMQ PUSH socket" in end.call("receive")
+
+
+def a_caller_that_hangs_up_in_mid_handshake_is_passed_over(lab):
+    with _End(lab, "pull", endpoint := place("ipc"), "bind") as end:
+        with raw_socket(AF_UNIX) as probe:
+            probe.connect(endpoint.removeprefix("ipc://"))
+            assert probe.recv(1) == b"\xff"
+        with facing("push", endpoint, "bind") as peer:
+            peer.send(b"data")
+            assert end.ok("receive") == [b"data"]
 
 
 def a_bad_address_is_explained(lab):

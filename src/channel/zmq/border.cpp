@@ -96,8 +96,11 @@ std::shared_ptr<Rendezvous> Border::meet(const std::shared_ptr<NodeCore>& node,
   const bool two_way = role != Role::sender && role != Role::receiver;
   // Both halves of a request channel have the same random name, and of a pair the same index.
   const std::string key = two_way ? fmt::format("{} {}", end.shape.index, end.name) : "";
+  const auto half = std::make_shared<const EndInfo>(end);
   std::shared_ptr<Hatch> hatch = take_first_half(key);
-  if (!hatch) {
+  if (hatch) {
+    hatch->join(half);
+  } else {
     std::unique_lock lock(mutex_);
     std::erase_if(crossings_, [](const Crossing& old) { return old.hatch->stopped(); });
     std::vector<Crossing> same = crossings_;
@@ -108,13 +111,13 @@ std::shared_ptr<Rendezvous> Border::meet(const std::shared_ptr<NodeCore>& node,
     if (std::ranges::any_of(address.endpoints, &Endpoint::binds)) wait_for(same);
 
     hatch = std::make_shared<Hatch>(std::min(SenderOptions{}.window, node->memory() / 4));
+    // First, since the pump may at once have a complaint, which it makes only once.
+    hatch->join(half);
     start(std::make_shared<Pump>(node, hatch, address, role, listener), hatch);
     lock.lock();
     crossings_.push_back({hatch, address.label(), key});
   }
-  const auto half = std::make_shared<const EndInfo>(end);
   const auto presence = std::make_shared<Presence>(hatch, end.shape.sends);
-  hatch->join(half);
   // No peer's going ends a receiver's stream, or means that a server has no client.
   const auto seat = std::make_shared<Seat>(hatch, "ZeroMQ");
   if (!end.shape.sends && role != Role::client) seat->link_receiver(*half);
