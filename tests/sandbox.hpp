@@ -211,6 +211,13 @@ class Child {
   pid_t id_ = 0;
 };
 
+/// An engine outlives its node while it ends its last links, and removes their sockets itself.
+inline void remove_nodes_directory(const std::filesystem::path& directory) {
+  std::error_code error;
+  std::filesystem::remove_all(directory, error);
+  EXPECT_TRUE(!error || error == std::errc::no_such_file_or_directory) << error.message();
+}
+
 /// Gives a test's nodes a directory of their own.
 class Sandbox : public testing::Test {
  public:
@@ -222,10 +229,7 @@ class Sandbox : public testing::Test {
     ::alarm(0);
     // A call looks once more at its deadline, which would hide a lost wake-up.
     EXPECT_FALSE(first_deadline_.passed()) << "some wait may have lasted until its deadline";
-    // An engine outlives its node while it ends its last links, and removes their sockets itself.
-    std::error_code error;
-    std::filesystem::remove_all(directory_, error);
-    EXPECT_TRUE(!error || error == std::errc::no_such_file_or_directory) << error.message();
+    remove_nodes_directory(directory_);
   }
 
   Node make_node(NodeOptions options = {}) const {

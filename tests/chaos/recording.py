@@ -68,7 +68,7 @@ class Checker:
         require_none("altered", [frame for frame, digest in stored if reference[frame] != digest])
 
         expected = {"frames": {"complete": shape.frames, "incomplete": 0},
-                    "lost": 0, "dropped": 0, "set_aside": []}
+                    "frames_may_repeat": False, "lost": 0, "dropped": 0, "set_aside": []}
         reported = {key: report[key] for key in expected}
         if reported != expected:
             raise Failure(f"the report says {reported}, and should say {expected}")

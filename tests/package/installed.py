@@ -4,6 +4,7 @@ Each function whose name has no leading underscore is a test.
 """
 
 import gzip
+import json
 import os
 import re
 import shlex
@@ -101,6 +102,8 @@ def the_tutorial_works_as_written():
             assert [line for line in text.splitlines() if line not in said] == [], said
         else:
             Path(text.split()[1]).write_text(text)
+    run(PROGRAM, "run", "topology.toml", "--set=finder.die_at=50", "--report=report.json")
+    assert json.loads(Path("report.json").read_text())["frames_may_repeat"] is True
 
 
 def an_installed_tree_can_be_moved():

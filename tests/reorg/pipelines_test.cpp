@@ -161,7 +161,7 @@ TEST_F(Pipelines, PackBetweenHostsAndLendWithinOne) {
     disconnect(out, in);
     require(a.node.stats().bytes_copied - before == (far ? 2 * 100 * 90 * 4 : 0));
   }
-  std::filesystem::remove_all(elsewhere);
+  remove_nodes_directory(elsewhere);
 }
 
 TEST_F(Pipelines, ConnectAllOfANodesAtOnceButNotInBothStyles) {

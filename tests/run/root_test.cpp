@@ -49,6 +49,33 @@ bool is_deadlock_after(seconds time, const std::string& holder, std::uint64_t in
   return !found.empty() && found.front().kind == std::string("deadlock");
 }
 
+TEST(Bottlenecks, ARestartBetweenTwoReadingsIsNotBlamedOnTheLink) {
+  using std::chrono::milliseconds;
+  const Topology topology =
+      topology_from(stock("gen", "generator") + stock("work", "relay") + channel("gen", "work"));
+  const RunState state = place_replicas(topology, 1);
+  Census census(topology, state);
+  const auto named = [&] {
+    const Bottleneck found =
+        find_bottleneck(topology, census, state, whole_run({}, {topology, census}));
+    return found.name + " " + found.cause;
+  };
+  detail::Counters counters{};
+  counters.running_ns.add(100'000'000);
+  counters.blocked_ns.add(90'000'000);
+  counters.delivery_ns.add(90'000'000);
+  census.note({.id = {0, 0}, .counts = counters.values()});
+  const Clock::time_point start = Clock::now();
+  census.advance({1, 0}, Stage::running, start);
+  EXPECT_EQ(named(), "gen link");
+
+  census.advance({1, 0}, Stage::waiting, start + milliseconds(5));
+  census.advance({1, 0}, Stage::configured, start + milliseconds(80));
+  census.advance({1, 0}, Stage::running, start + milliseconds(95));
+  EXPECT_EQ(named(), "work halted");
+  EXPECT_EQ(census.records().at({1, 0}).outages(start + seconds(1)), milliseconds(90));
+}
+
 TEST(Deadlocks, AWaitForATimeoutIsNoneUntilThatHasPassedInVain) {
   for (const std::string& holder :
        {stock("holder", "builder", "timeout = '1min'"),

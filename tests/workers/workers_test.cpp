@@ -71,7 +71,7 @@ class Farms : public Sandbox {
       // A master that is killed leaves its own node's socket there, as any process does.
       EXPECT_EQ(entry.path().filename(), "default");
     }
-    std::filesystem::remove_all(root_);
+    remove_nodes_directory(root_);
   }
 
   Node own_node() const { return Node({.directory = root_}); }

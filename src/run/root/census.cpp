@@ -40,9 +40,15 @@ void Census::note(const Tally& tally) {
     record.channels[end].assign(ends[end]);
 }
 
-bool Census::advance(ReplicaId id, Stage stage) {
+bool Census::advance(ReplicaId id, Stage stage, Clock::time_point now) {
   Record& record = records_.at(id);
   if (record.ended()) return false;
+  if (stage >= Stage::running) {
+    record.past_outages = record.outages(now);
+    record.down_since.reset();
+  } else if (record.stage == Stage::running) {
+    record.down_since = now;
+  }
   --at_stage_.at(static_cast<std::size_t>(std::exchange(record.stage, stage)));
   ++at_stage_.at(static_cast<std::size_t>(stage));
   if (!record.ended()) return true;

@@ -5,6 +5,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <optional>
 
 #include "run/control.hpp"
 #include "run/topology.hpp"
@@ -21,9 +22,15 @@ struct Record {
   detail::Counters counters{};
   std::vector<detail::ChannelCounters> channels{};  ///< By ChannelPlan::end.
   Clock::time_point heard{};
+  /// From each crash until it ran again or was given up, and the start of such a time if it lasts.
+  Clock::duration past_outages{};
+  std::optional<Clock::time_point> down_since{};
 
   std::uint32_t device() const noexcept { return tally.id.device; }
   bool ended() const noexcept { return stage >= Stage::finished; }
+  Clock::duration outages(Clock::time_point now) const noexcept {
+    return past_outages + (now - down_since.value_or(now));
+  }
   /// Time spent running and not waiting.
   std::uint64_t busy_ns() const noexcept {
     const std::uint64_t running = counters.running_ns.get();
@@ -48,7 +55,7 @@ class Census {
   void add(ReplicaId id, Rank rank);
   void note(const Tally& tally);
   /// Returns false if the replica had ended already, and then changes nothing.
-  bool advance(ReplicaId id, Stage stage);
+  bool advance(ReplicaId id, Stage stage, Clock::time_point now = Clock::now());
   bool all_reached(Stage stage) const noexcept;
 
   /// Those that have joined.

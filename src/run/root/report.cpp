@@ -54,6 +54,7 @@ Json report(const Outcome& outcome) {
   json["exit_status"] = outcome.exit_status;
   json["frames"]["complete"] = outcome.totals.complete_frames;
   json["frames"]["incomplete"] = outcome.totals.incomplete_frames;
+  json["frames_may_repeat"] = outcome.totals.frames_may_repeat;
   json["lost"] = outcome.totals.lost;
   json["dropped"] = outcome.totals.dropped;
   json["restarts"] = outcome.totals.restarts;

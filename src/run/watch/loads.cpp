@@ -63,15 +63,16 @@ void Load::halt(double share) noexcept {
 }
 
 Reading::Reading(const Topology& topology, const Census& census,
-                 const std::map<ReplicaId, double>& halted)
+                 const std::map<ReplicaId, double>& stopped)
     : channels(add_up_channels(topology, census)) {
   const Clock::time_point now = Clock::now();
   for (const auto& [id, replica] : census.records()) {
     // One that is not running has done nothing since it was last heard of.
     const bool running = replica.tally.activity != Activity::none;
-    replicas[id] = {running ? replica.heard : now, load_of(replica)};
+    replicas[id] = {running ? replica.heard : now, load_of(replica),
+                    std::chrono::duration<double>(replica.outages(now)).count()};
   }
-  for (const auto& [id, seconds] : halted) replicas.at(id).halted = seconds;
+  for (const auto& [id, seconds] : stopped) replicas.at(id).halted += seconds;
 }
 
 Stretch between(const Reading& earlier, const Reading& later) {

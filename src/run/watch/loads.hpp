@@ -38,9 +38,9 @@ struct Load {
 
 struct Reading {
   Reading() = default;
-  /// `halted` has the seconds for which some replicas have been stopped.
+  /// `stopped` has the seconds for which signals have stopped some replicas.
   Reading(const Topology& topology, const Census& census,
-          const std::map<ReplicaId, double>& halted = {});
+          const std::map<ReplicaId, double>& stopped = {});
 
   struct Replica {
     Clock::time_point heard;

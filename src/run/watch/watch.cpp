@@ -33,19 +33,19 @@ Clock::time_point Watch::tick() {
   refresh_();
   if (readings_.size() == readings_kept) readings_.pop_front();
   readings_.emplace_back(topology_, census_);
-  note_halts();
+  note_stops();
   tell_of_troubles(finder_.look(state_));
   return due_ = Clock::now() + interval_;
 }
 
 /// A stopped process goes on with whichever wait it was in, as far as its counters can tell.
-void Watch::note_halts() {
+void Watch::note_stops() {
   if (readings_.size() < 2) return;
   const Reading& before = readings_[readings_.size() - 2];
   for (const auto& [id, now] : readings_.back().replicas) {
     const auto then = before.replicas.find(id);
-    if (then == before.replicas.end() || !is_halted(census_[id])) continue;
-    halted_[id] += std::chrono::duration<double>(now.heard - then->second.heard).count();
+    if (then == before.replicas.end() || census_[id].tally.activity != Activity::stopped) continue;
+    stopped_[id] += std::chrono::duration<double>(now.heard - then->second.heard).count();
   }
 }
 
@@ -100,11 +100,11 @@ Watch::Recent Watch::recent() const {
 
 std::optional<Bottleneck> Watch::overall() const {
   if (!state_.started() || (topology_.numbered_runs && state_.run.number == 0)) return std::nullopt;
-  return find_bottleneck(topology_, census_, state_, whole_run({}, {topology_, census_, halted_}));
+  return find_bottleneck(topology_, census_, state_, whole_run({}, {topology_, census_, stopped_}));
 }
 
 Bottleneck Watch::close_run() {
-  const Reading before = std::exchange(after_last_run_, {topology_, census_, halted_});
+  const Reading before = std::exchange(after_last_run_, {topology_, census_, stopped_});
   return find_bottleneck(topology_, census_, state_, whole_run(before, after_last_run_));
 }
 

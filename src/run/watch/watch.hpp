@@ -53,7 +53,7 @@ class Watch {
     Trouble longest;
   };
 
-  void note_halts();
+  void note_stops();
   void tell_of_troubles(std::vector<Trouble> found);
 
   const Topology& topology_;
@@ -66,7 +66,7 @@ class Watch {
   Clock::time_point due_{};
   std::deque<Reading> readings_;
   Reading after_last_run_;
-  std::map<ReplicaId, double> halted_;  ///< Seconds so far.
+  std::map<ReplicaId, double> stopped_;  ///< By a signal: seconds so far.
   Troubles finder_;
   std::vector<Trouble> troubles_;
   std::map<std::pair<std::string, ReplicaId>, Told> told_;
