@@ -157,6 +157,17 @@ TEST_F(Security, MistakesInKeysAndAddressesAreExplained) {
   EXPECT_THAT(opening(many), HasSubstr("at most 8 rails"));
 }
 
+TEST_F(Security, AChannelThatIsOpenedLaterAtTheSamePlaceIsRefusedToo) {
+  const std::string place = "tcp://" + first.place();
+  Node far = make_node({.network = {.key_file = key_file(secret)}});
+  const Receiver listener = far.pull(place + "/a");
+  Node near = make_node({.network = {.linger = 0s}});
+  Receiver early = near.pull(place + "/a");
+  EXPECT_EQ(early.receive(ample).status(), Status::refused);
+  EXPECT_THAT(near.pull(place + "/b").receive(ample).reason(), HasSubstr("needs the domain's key"));
+  EXPECT_EQ(early.try_receive().status(), Status::would_block);
+}
+
 TEST_F(Security, APortThatIsTakenAndAnotherVersionAreNamed) {
   const Stranger server(first, true);
   const auto told = [&](const std::string& answer) {

@@ -284,6 +284,9 @@ def a_message_over_the_pool_is_refused_by_itself(lab):
 def a_peer_of_the_wrong_type_is_named(lab):
     with facing("pub", endpoint := place(), "connect"), _End(lab, "pull", endpoint) as end:
         assert "is no ZeroMQ PUSH socket" in end.call("receive")
+        end.ok("open", "pair", "zmq+" + endpoint)
+        assert "is no ZeroMQ PAIR socket" in end.call("send", b"first")
+        assert "is no ZeroMQ PAIR socket" in end.call("receive")
 
 
 def a_peer_that_is_refused_while_the_channel_is_opening_is_named(lab):

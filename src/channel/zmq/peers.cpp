@@ -87,6 +87,8 @@ std::vector<std::string> Peers::call_again() {
   next_call_ = Clock::now() + call_interval;
   for (auto entry = not_called_.begin(); entry != not_called_.end();) {
     if (++entry->second.looks < looks_before_calling) {
+      // Its thread may have stood still while this one ran.
+      if (entry->second.looks + 1 == looks_before_calling) socket_.wait_for_worker();
       ++entry;
       continue;
     }

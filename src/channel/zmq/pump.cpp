@@ -50,7 +50,7 @@ void Pump::run() noexcept {
 
 bool Pump::turn() {
   wishes_ = hatch_->begin_turn();
-  for (const std::string& reason : peers_.hear()) complain(Status::refused, reason);
+  hear_peers();
   const bool lapsed = peers_.take_lapse();
   std::uint64_t undelivered = 0;
   if (lapsed) {
@@ -80,6 +80,16 @@ bool Pump::turn() {
   end_stream();
   sleep();
   return true;
+}
+
+void Pump::hear_peers() {
+  for (const std::string& reason : peers_.hear()) {
+    complain(Status::refused, reason);
+    if (role_ == Role::pair && wishes_.receiver && !listener_) for_sender_ = reason;
+  }
+  if (wishes_.sender && !for_sender_.empty()) {
+    wishes_.sender->complain(Status::refused, std::exchange(for_sender_, ""));
+  }
 }
 
 void Pump::sleep() {

@@ -53,6 +53,7 @@ class Pump {
   };
 
   bool turn();
+  void hear_peers();
   void sleep();
   void seat_peers(bool lapsed, std::uint64_t undelivered);
   std::shared_ptr<Seat> new_seat(bool carries);
@@ -88,6 +89,7 @@ class Pump {
   Hatch::Wishes wishes_;
   std::vector<std::shared_ptr<Seat>> seats_;
   std::uint64_t seats_made_ = 0;
+  std::string for_sender_;  ///< A complaint for a pair's sending half, which joins last.
 
   Parcel* pending_ = nullptr;  ///< It flies, but libzmq had no room for it.
   Vigil settling_;

@@ -94,7 +94,6 @@ void Meeting::seek_host() {
   if (dial_.hear()) {
     to_host_.talk = dial_.succeed();
     news_.began = met_before_ = true;
-    last_complaint_.clear();
     return surroundings_.task->schedule();
   }
   if (const auto failure = dial_.failure()) {
@@ -109,8 +108,7 @@ void Meeting::seek_host() {
       if (complaint.empty()) complaint = std::exchange(mismatch_, "");
     }
   }
-  if (!complaint.empty() && std::exchange(last_complaint_, complaint) != complaint)
-    news_.complaint = complaint;
+  if (!complaint.empty()) news_.complaint = complaint;
 }
 
 }  // namespace tailrace::detail::net

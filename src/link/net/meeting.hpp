@@ -16,7 +16,7 @@ class Meeting {
     bool began = false;
     /// Nobody could be reached.
     bool unreachable = false;
-    /// Something that the user should hear of.
+    /// Something that the user should hear of. It comes again at each try, for ends that are new.
     std::string complaint;
     std::vector<Note> notes;
   };
@@ -62,7 +62,6 @@ class Meeting {
   Dial dial_;
   Line to_host_;
   std::string mismatch_;
-  std::string last_complaint_;
   bool met_before_ = false;
 };
 
