@@ -108,15 +108,25 @@ void StandingOrders::tell_neighbours(const Order& order) {
   neighbours_ != nullptr ? neighbours_->obey(order, false) : missed_.push_back(order);
 }
 
+void StandingOrders::exit_if_orphaned() {
+  const std::lock_guard lock(mutex_);
+  fenced_ = true;
+  if (orphaned_) exit_if_fenced();
+}
+
+/// Its frames are about to go to others, and it would pass on its parts of them as incomplete.
+void StandingOrders::exit_if_fenced() const {
+  if (!fenced_) return;
+  liaison_->clear_up();
+  std::_Exit(1);
+}
+
 void StandingOrders::lose_supervisor() {
-  // Its frames are about to go to others, and it would pass on its parts of them as incomplete.
-  if (fenced_) {
-    liaison_->clear_up();
-    std::_Exit(1);
-  }
+  exit_if_fenced();
   obey(SetTaps{});
   obey(Drain{});
   const std::lock_guard lock(mutex_);
+  exit_if_fenced();  // The device may have started meanwhile.
   orphaned_ = true;
   liaison_->hang_up();
   progress_seen_ = Clock::now();

@@ -37,8 +37,8 @@ class StandingOrders {
   void give_up_at_drain(const std::shared_ptr<End>& end);
   /// Without its supervisor, the process exits once these counters have stood still for long.
   void exit_if_stuck(std::shared_ptr<const CounterPage> page);
-  /// Without its supervisor, the process exits at once.
-  void exit_if_orphaned() noexcept { fenced_ = true; }
+  /// Without its supervisor, the process exits at once: now, if that has gone already.
+  void exit_if_orphaned();
 
   /// Relaxed: the bell orders it for a sleeper, and others only need to see it soon.
   bool draining() const noexcept { return draining_.load(std::memory_order_relaxed); }
@@ -58,6 +58,7 @@ class StandingOrders {
   void tell_neighbours(const Order& order);
   void add_chore(const Order& order);
   void lose_supervisor();
+  void exit_if_fenced() const;
   void check_progress();
   void tell_ports();
   void tell_taps();
