@@ -88,6 +88,27 @@ def what_a_topology_cannot_say_is_warned_of(lab):
         assert warning in done.stderr and warning in done.stdout, done.stderr
 
 
+def sockets_that_become_one_are_warned_of_unless_they_are_clones(lab):
+    def warnings(**devices):
+        Path("mq.json").write_text(json.dumps({"fairMQOptions": {"devices": [
+            {"id": name, "channels": [{"name": "data", **keys}]}
+            for name, keys in devices.items()]}}))
+        return _import(lab, "mq.json").stderr
+
+    def sockets(kind, method, *places):
+        return {"type": kind, "method": method,
+                "sockets": [{"address": f"ipc://{place}"} for place in places]}
+
+    assert "publishes on several sockets" in warnings(
+        a=sockets("pub", "bind", 1, 2), b=sockets("sub", "connect", 1),
+        c=sockets("sub", "connect", 2))
+    assert "has parallel ways to channel 'data' of 'b'" in warnings(
+        a=sockets("push", "bind", 1, 2), b=sockets("pull", "connect", 1, 2))
+    clones = {"address": "ipc://1", "numSockets": 4096}
+    assert warnings(a={"type": "pub", "method": "bind", **clones},
+                    b={"type": "sub", "method": "connect", **clones}) == ""
+
+
 def a_bad_file_is_explained(lab):
     devices = '{"fairMQOptions": {"devices":\n%s}}'
     for text, complaint in (

@@ -123,6 +123,7 @@ def shmem_and_other_mistakes_are_refused(lab):
             (f"--id a --channel-config {good},adress=x", "unknown key 'adress'"),
             (f"--id a --channel-config {good} {good}", "twice"),
             (f"--id a --channel-config {good.replace('pull', 'pul')}", "unknown type 'pul'"),
+            (f"--id a --channel-config {good.replace('type=pull,', '')}", "has no type"),
             (f"--id a --channel-config {good.replace('bind', 'x')}", "must be bind or connect"),
             (f"--id a --channel-config {good.replace('tcp', 'inproc')}", "neither tcp"),
             (f"--id a --channel-config {good.replace('in,type=pull', 'x,type=push')}",

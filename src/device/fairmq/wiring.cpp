@@ -37,6 +37,7 @@ Kind kind_of(const ChannelConfig& channel, const SocketConfig& socket) {
                            : socket.type == "xsub" ? "sub"
                                                    : socket.type;
   const std::vector<std::string>& names = zmq::kind_names();
+  if (type.empty()) reject(channel, socket, "has no type");
   if (!is_among(names, type)) {
     reject(channel, socket,
            "has the unknown type " + text::quoted(type) + text::suggestion(type, names));

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "os/text.hpp"
 
@@ -106,6 +107,9 @@ class Draughtsman {
       note(plug, "is left out: it has no address, so its other end is not known");
     } else {
       for (const detail::zmq::Endpoint& endpoint : socket.endpoints) {
+        // Clones from `numSockets` add nothing, and each would be matched against every other.
+        if (!plugged_.emplace(end, type, socket.transport, endpoint.text, endpoint.binds).second)
+          continue;
         plug.endpoint = &endpoint;
         split_address(plugs_.emplace_back(plug));
       }
@@ -152,7 +156,11 @@ class Draughtsman {
   }
 
   void add_arrow(const Plug& from, const Plug& to) {
-    if (!drawn_.emplace(from.end, to.end).second) return;
+    const auto [first, is_new] = drawn_.try_emplace({from.end, to.end}, from.socket, to.socket);
+    if (first->second != std::pair(from.socket, to.socket)) {
+      note(from, fmt::format("has parallel ways to {}, which become one", name_of(to.end)));
+    }
+    if (!is_new) return;
     if (feeds(to.end.device, from.end.device)) {
       return note(from,
                   fmt::format("is left out: its way to {} closes a cycle, which could never drain",
@@ -160,6 +168,11 @@ class Draughtsman {
     }
     downstream_[from.end.device].insert(to.end.device);
     chart_.arrows.push_back({from.end, to.end, from.is("pub")});
+    if (from.is("pub") &&
+        published_.try_emplace(from.end, from.socket).first->second != from.socket) {
+      note(from,
+           "publishes on several sockets, which become one port that all their subscribers hear");
+    }
     if (from.socket->transport == "shmem" || to.socket->transport == "shmem") {
       note(from, "was on FairMQ's shmem transport, and becomes a local channel");
     }
@@ -171,7 +184,11 @@ class Draughtsman {
   std::map<std::string, std::vector<Plug*>> bound_;
   std::vector<std::pair<const Plug*, const Plug*>> pairs_;
   std::vector<std::set<std::size_t>> downstream_;
-  std::set<std::pair<Chart::End, Chart::End>> drawn_;
+  std::set<std::tuple<Chart::End, std::string, std::string, std::string, bool>> plugged_;
+  /// With the first sockets that did so.
+  std::map<std::pair<Chart::End, Chart::End>, std::pair<const SocketConfig*, const SocketConfig*>>
+      drawn_;
+  std::map<Chart::End, const SocketConfig*> published_;
   std::set<std::string> noted_;
 };
 
