@@ -22,7 +22,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 # What the wheel is built from.
 SOURCES = ["CMakeLists.txt", "README.md", "pyproject.toml", "cli", "cmake", "docs", "include",
-           "python", "src"]
+           "python", "src", "web"]
 
 Settings = dict[str, str] | None
 

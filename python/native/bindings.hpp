@@ -13,6 +13,7 @@ void bind_messages(py::module_& module);
 void bind_pending(py::module_& module);
 void bind_ends(py::module_& module);
 void bind_nodes(py::module_& module);
+void bind_frame_builders(py::module_& module);
 void bind_requests(py::module_& module);
 void bind_groups(py::module_& module);
 void bind_reorgs(py::module_& module);

@@ -120,8 +120,8 @@ Unlocked::~Unlocked() {
   }
 }
 
-std::chrono::nanoseconds duration_of(double seconds) {
-  if (!(seconds >= 0)) throw py::value_error("a time must be 0 seconds or more");
+std::chrono::nanoseconds duration_of(double seconds, const char* name) {
+  if (!(seconds >= 0)) throw py::value_error(std::string(name) + " must be 0 seconds or more");
   constexpr double century = 100 * 365 * 86400.0;
   if (seconds > century) return std::chrono::nanoseconds::max();
   return std::chrono::nanoseconds(std::llround(seconds * 1e9));
@@ -132,7 +132,7 @@ Deadline deadline_of(py::handle timeout) {
   const double seconds = PyFloat_AsDouble(timeout.ptr());
   if (PyErr_Occurred() != nullptr) throw py::error_already_set();
   if (std::isnan(seconds)) throw py::value_error("a timeout cannot be NaN");
-  return seconds <= 0 ? Deadline::immediate() : duration_of(seconds);
+  return seconds <= 0 ? Deadline::immediate() : duration_of(seconds, "timeout");
 }
 
 py::list numbers(const std::vector<std::uint64_t>& values) {

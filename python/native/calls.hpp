@@ -97,7 +97,8 @@ struct DeleteUnlocked {
 
 /// From None, or a number of seconds. Null is None.
 Deadline deadline_of(py::handle timeout);
-std::chrono::nanoseconds duration_of(double seconds);
+/// `name` is the argument's.
+std::chrono::nanoseconds duration_of(double seconds, const char* name);
 
 /// How long a wait goes on before Python's signal handlers get their turn.
 inline constexpr std::chrono::milliseconds signal_period{100};

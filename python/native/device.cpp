@@ -187,7 +187,7 @@ void PythonDevice::bind(py::module_& module) {
       .def("build_frames",
            [](Self self, const py::iterable& sources, double timeout, std::size_t read_ahead) {
              self.use().build_frames(
-                 {vector_of<std::uint32_t>(sources), duration_of(timeout), read_ahead});
+                 {vector_of<std::uint32_t>(sources), duration_of(timeout, "timeout"), read_ahead});
            })
       .def("cut_by_time",
            [](Self self, unsigned stamp_bits) { self.use().cut_by_time(stamp_bits); })

@@ -15,17 +15,18 @@ constexpr HeaderField number_field(const char* name) {
     if constexpr (std::is_same_v<Number, bool>) return PyBool_FromLong(header.*Member);
     return PyLong_FromUnsignedLongLong(header.*Member);
   };
-  const auto set = [](Header& header, PyObject* value) {
+  const auto store = [](Header& header, PyObject* value, const char* field) {
     constexpr unsigned long long most = std::numeric_limits<Number>::max();
     if (!PyLong_Check(value)) throw py::type_error("only `user` holds bytes");
     const unsigned long long number = PyLong_AsUnsignedLongLong(value);
     if (PyErr_Occurred() != nullptr || number > most) {
       PyErr_Clear();
-      throw py::value_error("this field of a header holds 0 to " + std::to_string(most));
+      throw py::value_error("a header's `" + std::string(field) + "` holds 0 to " +
+                            std::to_string(most));
     }
     header.*Member = static_cast<Number>(number);
   };
-  return {name, get, set};
+  return {name, get, store};
 }
 
 PyObject* get_user(const Header& header) {
@@ -33,7 +34,9 @@ PyObject* get_user(const Header& header) {
   return PyBytes_FromStringAndSize(reinterpret_cast<const char*>(bytes.data()), std::ssize(bytes));
 }
 
-void set_user(Header& header, PyObject* value) { header.user = UserBytes(Bytes(value).span()); }
+void set_user(Header& header, PyObject* value, const char* /*field*/) {
+  header.user = UserBytes(Bytes(value).span());
+}
 
 PyObject* get_encoding(const Header& header) {
   if (header.encoding == Encoding::none) Py_RETURN_NONE;
@@ -67,7 +70,7 @@ py::object field_value(PyObject* value) {
 
 const HeaderField& header_field(PyObject* keyword) {
   for (const HeaderField& field : all_fields) {
-    if (field.set != nullptr && PyUnicode_CompareWithASCIIString(keyword, field.name) == 0) {
+    if (field.store != nullptr && PyUnicode_CompareWithASCIIString(keyword, field.name) == 0) {
       return field;
     }
   }

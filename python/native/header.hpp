@@ -12,8 +12,11 @@ namespace tailrace::python {
 struct HeaderField {
   const char* name;
   PyObject* (*get)(const Header& header);
-  /// Null if it cannot be set. It runs no Python code, so the header stays where it is.
-  void (*set)(Header& header, PyObject* value);
+  /// Null if it cannot be set.
+  void (*store)(Header& header, PyObject* value, const char* name);
+
+  /// It runs no Python code, so the header stays where it is.
+  void set(Header& header, PyObject* value) const { store(header, value, name); }
 };
 
 std::span<const HeaderField> header_fields();

@@ -235,7 +235,7 @@ void bind_messages(py::module_& module) {
       {"nbytes", get_nbytes, nullptr, "The size of the payload; of all, for a message.", nullptr},
       {"writable", get_writable, nullptr, "Whether the payload may be changed.", nullptr}};
   for (const HeaderField& field : header_fields()) {
-    fields.push_back({field.name, get_field, field.set != nullptr ? set_field : nullptr, nullptr,
+    fields.push_back({field.name, get_field, field.store != nullptr ? set_field : nullptr, nullptr,
                       const_cast<HeaderField*>(&field)});
   }
   fields.push_back({});

@@ -16,6 +16,7 @@ PYBIND11_MODULE(_native, module) {
   bind_pending(module);
   bind_ends(module);
   bind_nodes(module);
+  bind_frame_builders(module);
   bind_requests(module);
   bind_groups(module);
   bind_reorgs(module);

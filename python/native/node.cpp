@@ -1,14 +1,12 @@
 #include "node.hpp"
 
 #include <cstdlib>
-#include <mutex>
 #include <tailrace/async.hpp>
-#include <tailrace/frame_builder.hpp>
 #include <tailrace/request.hpp>
 
 #include "bindings.hpp"
+#include "channel/end.hpp"
 #include "channel/node_core.hpp"
-#include "channel/receive_end.hpp"
 #include "ends.hpp"
 #include "message.hpp"
 #include "pending.hpp"
@@ -37,9 +35,25 @@ void abort_node(Node& node) noexcept {
   }
 }
 
+NodeHolder open_node(const NodeOptions& options, detail::Holding holding) {
+  NodeHolder node(unlocked([&] {
+    return new Node(detail::ChannelAccess::wrap(
+        std::make_shared<detail::NodeCore>(options, std::make_shared<detail::Engine>(), holding)));
+  }));
+  std::erase_if(open_nodes(), [](const auto& weak) { return weak.expired(); });
+  open_nodes().push_back(detail::ChannelAccess::core(*node));
+  return node;
+}
+
+/// Reading a file must not make the process a keeper of the domain's persistent buffers.
+NodeHolder make_reading_node() {
+  return open_node({.memory = std::size_t{1} << 46U, .pool = Memory::heap, .spin = {}},
+                   detail::Holding::on_demand);
+}
+
 NodeHolder make_node(const py::dict& given) {
   const auto text = [&](const char* key) { return setting<std::string>(given, key); };
-  const auto time = [&](const char* key) { return duration_of(setting<double>(given, key)); };
+  const auto time = [&](const char* key) { return duration_of(setting<double>(given, key), key); };
   const NodeOptions options{.domain = text("domain"),
                             .name = text("name"),
                             .memory = setting<std::size_t>(given, "memory"),
@@ -51,10 +65,7 @@ NodeHolder make_node(const py::dict& given) {
                                         .heartbeat = time("heartbeat"),
                                         .give_up_after = time("give_up_after"),
                                         .linger = time("linger")}};
-  NodeHolder node(unlocked([&] { return new Node(options); }));
-  std::erase_if(open_nodes(), [](const auto& weak) { return weak.expired(); });
-  open_nodes().push_back(detail::ChannelAccess::core(*node));
-  return node;
+  return open_node(options, detail::Holding::everything);
 }
 
 SenderOptions sender_options(const py::dict& given) {
@@ -101,44 +112,6 @@ py::object allocate(Node& node, std::size_t size, py::handle timeout) {
   return wrap(std::move(*buffer));
 }
 
-/// A FrameBuilder that any thread may call, and close.
-class SharedBuilder {
- public:
-  SharedBuilder(Receiver receiver, FrameOptions options)
-      : end_(detail::ChannelAccess::end(receiver).get()),
-        builder_(std::move(receiver), std::move(options)) {}
-
-  py::object receive(py::handle timeout) {
-    Result<Message> frame = wait(deadline_of(timeout), [&](Deadline soon) -> Result<Message> {
-      if (end_->inherited()) return Result<>(Status::closed);
-      const std::unique_lock lock(mutex_, std::max(soon.time(), Clock::now()));
-      if (!lock) return Result<>(Status::timeout);
-      return builder_.receive(soon);
-    });
-    check(frame);
-    return wrap(std::move(*frame));
-  }
-
-  py::list stats() {
-    const FrameStats s = unlocked([&] {
-      if (end_->inherited()) return FrameStats{};
-      const std::lock_guard lock(mutex_);
-      return builder_.stats();
-    });
-    return numbers({s.complete, s.incomplete, s.late_parts, s.unexpected_parts, s.repeats});
-  }
-
-  int descriptor() { return end_->descriptor(); }
-  void close() {
-    if (!end_->inherited()) unlocked([&] { end_->hang_up(); });
-  }
-
- private:
-  detail::ReceiveEnd* end_;  // The builder owns it.
-  std::timed_mutex mutex_;
-  FrameBuilder builder_;
-};
-
 }  // namespace
 
 void CloseNode::operator()(Node* node) const noexcept {
@@ -180,18 +153,7 @@ void bind_nodes(py::module_& module) {
         const NodeStats s = node.stats();
         return numbers({s.bytes_allocated, s.bytes_lent, s.bytes_borrowed, s.bytes_copied});
       });
-
-  py::class_<SharedBuilder>(module, "FrameBuilder")
-      .def(py::init([](py::handle receiver, const py::iterable& sources, double timeout,
-                       std::size_t read_ahead) {
-        FrameOptions options{vector_of<std::uint32_t>(sources), duration_of(timeout), read_ahead};
-        if (options.sources.empty()) throw py::value_error("a frame needs at least one source");
-        return new SharedBuilder(surrender_receiver(receiver), std::move(options));
-      }))
-      .def("receive", &SharedBuilder::receive)
-      .def("fileno", &SharedBuilder::descriptor)
-      .def("close", &SharedBuilder::close)
-      .def("stats", &SharedBuilder::stats);
+  module.def("reading_node", make_reading_node);
 }
 
 }  // namespace tailrace::python

@@ -11,7 +11,7 @@ namespace {
 Pending begin_request(Requester& requester, py::handle message, py::handle timeout,
                       std::uint32_t retries, double retry_after) {
   const Deadline deadline = deadline_of(timeout);
-  const Retry retry{retries, duration_of(retry_after)};
+  const Retry retry{retries, duration_of(retry_after, "retry_after")};
   Departure departure(message);
   return {unlocked([&] {
             return async_request(requester, std::move(departure.message), deadline, retry);

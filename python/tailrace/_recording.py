@@ -8,7 +8,7 @@ from pathlib import Path
 from . import _native
 from ._errors import ClosedError
 from ._message import Message
-from ._node import Node, PathLike
+from ._node import PathLike
 from ._waiting import Closing, interruptibly
 
 
@@ -33,7 +33,7 @@ class Recording(Closing):
         # A pipe is read to its end here.
         native = interruptibly(lambda: _native.Recording(paths))
         self._native: _native.Recording | None = native
-        self._node = Node(pool="heap", memory=1 << 46, spin=0)
+        self._node = _native.reading_node()
         self._decompress = decompress
         self._ending = native.ending()
         label = native.label()
@@ -51,7 +51,7 @@ class Recording(Closing):
             raise ClosedError("this recording is closed")
         message = None
         try:
-            message = native.next(self._node._native, self._decompress)
+            message = native.next(self._node, self._decompress)
         finally:
             if message is None:
                 self._ending = native.ending()
@@ -77,4 +77,4 @@ class Recording(Closing):
     def close(self) -> None:
         """Messages and arrays stay valid."""
         self._native = None
-        self._node.close()
+        self._node.close(True)

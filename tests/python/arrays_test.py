@@ -249,7 +249,7 @@ class Types(Case):
             (TypeError, "cannot hold object", lambda: node.allocate(8).array(object)),
             (TypeError, "encode it", lambda: node.copy("text")),
             (TypeError, "'fram'", lambda: node.allocate(8, fram=1)),
-            (ValueError, "0 to 65535", lambda: node.allocate(8, kind=65536)),
+            (ValueError, "`kind` holds 0 to 65535", lambda: node.allocate(8, kind=65536)),
             (ValueError, "0 to", lambda: node.allocate(8, frame=-1)),
             (ValueError, "negative", lambda: node.allocate(-1)),
             (ValueError, "needs a dtype", lambda: node.allocate((2, 2))),

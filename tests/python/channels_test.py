@@ -45,6 +45,7 @@ class Channels(Case):
         self.assertRaisesRegex(ValueError, "'lz4', not 'zip'", self.node.push, "local://x",
                                compression="zip")
         self.assertRaisesRegex(ValueError, "memory cannot be -1", tailrace.Node, memory=-1)
+        self.assertRaisesRegex(ValueError, "linger must be 0", tailrace.Node, linger=-1)
 
     def test_a_full_pool_is_waited_for(self):
         with tailrace.Node(memory=1 << 20) as node:
@@ -125,8 +126,8 @@ class Channels(Case):
             self.assertRaisesRegex(tailrace.RefusedError, "not now", client.request, b"a")
             self.assertEqual(client.request(b"a").frame, 2)
             self.assertRaises(tailrace.PeerLostError, client.request, b"", kind=1)
+            self.assertEqual(client.stats().requests, 4)
             self.assertRaises(TimeoutError, client.request, b"", timeout=0.001)
-            self.assertEqual(client.stats().requests, 5)
         self.finish(server, 3)
 
     def test_a_refused_request_is_retried_at_another_server(self):

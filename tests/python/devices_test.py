@@ -1,6 +1,7 @@
 """Python devices in real topologies, and the recordings that they leave."""
 
 import json
+import subprocess
 import sys
 from datetime import datetime, timezone
 
@@ -80,6 +81,11 @@ class Devices(Case):
         for wrong in ("t.toml", "absent"):
             self.assertRaisesRegex(tailrace.InputError, wrong, tailrace.Recording,
                                    self.folder / wrong)
+
+        self.node.close()
+        asked = subprocess.run([PROGRAM, "persistent", "list", "--domain=default"],
+                               capture_output=True, text=True, check=False)
+        self.assertIn("no run and no node", asked.stderr, "an open recording keeps no buffers")
 
     def test_an_option_changes_and_channels_open_at_run_time(self):
         run = self.topology({"tuned": python("Tuned", cut=1, fixed=1)})

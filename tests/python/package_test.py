@@ -30,12 +30,16 @@ class Package(Case):
         self.assertTrue((site / "tailrace/py.typed").exists())
         self.assertTrue((site / "tailrace/_native.pyi").exists())
 
-    def test_the_source_archive_has_the_back_end(self):
+    def test_the_source_archive_has_the_back_end_and_all_that_cmake_enters(self):
         name = tailrace_build.build_sdist(self.folder)
         with tarfile.open(self.folder / name) as archive:
             files = {path.partition("/")[2] for path in archive.getnames()}
         self.assertLessEqual({"PKG-INFO", "pyproject.toml", "python/backend/tailrace_build.py"},
                              files)
+        folders = re.findall(r"^add_subdirectory\((.*)\)", (ROOT / "CMakeLists.txt").read_text(),
+                             re.M)
+        self.assertIn("python", folders)
+        self.assertLessEqual({f"{folder}/CMakeLists.txt" for folder in folders}, files)
 
     def test_the_stub_matches_the_native_module(self):
         # The rest of the package is its own stub. Following it would parse all of NumPy's again.
