@@ -2,8 +2,10 @@
 
 #include <fmt/core.h>
 
+#include <optional>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "formats/output.hpp"
 #include "formats/sorter.hpp"
@@ -20,16 +22,22 @@ struct Place {
   std::uint64_t offset;
   std::uint64_t size;
   std::uint64_t record;
+  std::uint64_t checksum;
 
   bool operator<(const Place& other) const noexcept {
     return std::tie(frame, index, offset) < std::tie(other.frame, other.index, other.offset);
   }
 };
 
-void write_payloads(Sorter<Place>& places, RecordingSet& files, std::FILE* out) {
+/// Returns how many were copies of the one before.
+std::uint64_t write_payloads(Sorter<Place>& places, RecordingSet& files, std::FILE* out) {
   codec::Decompressor decompressor;
+  std::uint64_t copies = 0;
+  std::optional<std::tuple<std::uint64_t, std::uint32_t, std::uint64_t>> previous;
   for (; places.front() != nullptr; places.pop()) {
     const Place& place = *places.front();
+    const std::tuple identity(place.frame, place.index, place.checksum);
+    if (std::exchange(previous, identity) == identity) ++copies;
     const auto encoding = static_cast<Encoding>(place.encoding);
     const auto read = files.pieces(place.offset, place.size);
     if (encoding == Encoding::none) {
@@ -44,6 +52,7 @@ void write_payloads(Sorter<Place>& places, RecordingSet& files, std::FILE* out) 
                                 fmt::format("in frame {}, {}", place.frame, error.what())));
     }
   }
+  return copies;
 }
 
 }  // namespace
@@ -60,11 +69,14 @@ void extract(const std::vector<std::string>& paths, std::uint32_t source, std::F
       if (header.source != source || part.stored_size == 0) continue;
       if ((header.flags & flag::overlap) != 0) continue;
       places.add({header.frame, header.index, static_cast<std::uint32_t>(header.encoding),
-                  part.offset, part.stored_size, message.offset});
+                  part.offset, part.stored_size, message.offset, part.checksum});
     }
   }
   places.finish();
-  write_payloads(places, files, out);
+  if (const std::uint64_t copies = write_payloads(places, files, out)) {
+    std::fprintf(notes, "note: a part is written as often as it was recorded; repeats: %s\n",
+                 std::to_string(copies).c_str());
+  }
   conclude(files, out, notes);
   if (sources.contains(source)) return;
   const std::vector<std::uint32_t> present(sources.begin(), sources.end());

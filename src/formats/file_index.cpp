@@ -89,9 +89,7 @@ class FileIndex::Scan {
     if (source == nullptr) return false;
     const std::uint64_t stamp = widener_.widen(source->trail, record.stamp);
     if (stamp < layout_.first_frame) {
-      cause_ = fmt::format("{} {} comes before `first_frame`, which is {}",
-                           layout_.format == Format::rdh ? "orbit" : "frame id", record.stamp,
-                           layout_.first_frame);
+      cause_ = layout_.describe_early(record);
       return false;
     }
     source->has_records = true;
@@ -135,7 +133,7 @@ class FileIndex::Scan {
     Record& first = place->second.first;
     if (is_new || !first.origin) first = record;
     if (sources_.size() > Message::part_limit) {
-      cause_ = fmt::format("there are more than {} sources; check `source`", Message::part_limit);
+      cause_ = describe_too_many_sources();
       return nullptr;
     }
     if (record.origin && record.origin != first.origin) {
@@ -144,11 +142,7 @@ class FileIndex::Scan {
     }
     // Some detectors put several front ends on one link, so this is no fault.
     if (record.front_end != first.front_end && index_.warning_.empty()) {
-      index_.warning_ = fault_at(
-          file_, offset_,
-          fmt::format("linkID {} carries both feeId {} and feeId {}, which go as one source; set "
-                      "source = \"fee\" to tell them apart",
-                      record.source, first.front_end, record.front_end));
+      index_.warning_ = fault_at(file_, offset_, describe_mixing(first, record));
     }
     return &place->second;
   }

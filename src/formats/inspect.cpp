@@ -122,7 +122,7 @@ void inspect(const std::vector<std::string>& paths, bool json, std::FILE* out, s
 void print_topology(const std::vector<std::string>& paths, std::FILE* out) {
   const RecordingSet files(paths);
   if (!files.label()) throw InputError(files.name() + " does not hold its topology");
-  // A terminal must not obey it, and TOML allows no other control character anyway.
+  // A terminal must not obey it.
   std::string_view rest = files.label()->topology;
   while (!rest.empty()) {
     const std::size_t end = std::min(rest.find_first_of("\t\r\n"), rest.size());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <limits>
+#include <tailrace/message.hpp>
 
 namespace tailrace::formats {
 namespace {
@@ -59,7 +60,8 @@ std::optional<Record> parse_vdif(Bytes frame, std::string& fault) {
   return record;
 }
 
-std::optional<Record> parse_described(const Layout& layout, Bytes header, std::string& fault) {
+std::optional<Record> parse_described(const Layout& layout, Bytes header, std::uint32_t inlet,
+                                      std::string& fault) {
   std::uint64_t size = layout.record_size;
   if (layout.length) {
     const std::uint64_t length = layout.length->read(header);
@@ -69,7 +71,7 @@ std::optional<Record> parse_described(const Layout& layout, Bytes header, std::s
       return std::nullopt;
     }
   }
-  const std::uint64_t source = layout.source ? layout.source->read(header) : 0;
+  const std::uint64_t source = layout.source ? layout.source->read(header) : inlet;
   if (size < header.size()) {
     fault =
         fmt::format("the record's length is {} bytes, but its fields take {}", size, header.size());
@@ -119,7 +121,7 @@ unsigned Layout::stamp_bits() const noexcept {
   return format == Format::vdif ? 64 : frame.bits();
 }
 
-std::optional<Record> Layout::parse(Bytes bytes, std::string& fault) const {
+std::optional<Record> Layout::parse(Bytes bytes, std::string& fault, std::uint32_t inlet) const {
   const std::size_t needed = header_size();
   if (bytes.size() < needed) {
     fault = fmt::format("the record is truncated: its header needs {} bytes, and {} remain", needed,
@@ -129,7 +131,7 @@ std::optional<Record> Layout::parse(Bytes bytes, std::string& fault) const {
   if (format == Format::vdif) return parse_vdif(bytes, fault);
   std::optional<Record> record = format == Format::rdh
                                      ? parse_rdh(*this, bytes, fault)
-                                     : parse_described(*this, bytes.first(needed), fault);
+                                     : parse_described(*this, bytes.first(needed), inlet, fault);
   if (record && !offsets.empty()) {
     record->stamp = detail::offset_stamp(record->stamp, stamp_bits(), offsets, record->source);
   }
@@ -146,6 +148,24 @@ std::string Layout::describe_clash(const Record& first, const Record& second) co
   return fmt::format(
       "two different links share linkID {}: {} and {}; set source = \"fee\" to tell them apart",
       first.source, describe_link(first), describe_link(second));
+}
+
+std::string Layout::describe_early(const Record& record, bool wrapped) const {
+  return fmt::format("{} {} comes before {}", format == Format::rdh ? "orbit" : "frame id",
+                     record.stamp,
+                     wrapped ? "the wrap that the data began with"
+                             : fmt::format("`first_frame`, which is {}", first_frame));
+}
+
+std::string describe_mixing(const Record& first, const Record& second) {
+  return fmt::format(
+      "linkID {} carries both feeId {} and feeId {}, which go as one source; set source = \"fee\" "
+      "to tell them apart",
+      second.source, first.front_end, second.front_end);
+}
+
+std::string describe_too_many_sources() {
+  return fmt::format("there are more than {} sources; check `source`", Message::part_limit);
 }
 
 }  // namespace tailrace::formats

@@ -52,7 +52,7 @@ struct Layout {
   std::optional<Field> length{};
   std::uint32_t length_scale = 1;
   std::uint32_t length_add = 0;
-  std::optional<Field> source{};  ///< With none, every record is of source 0.
+  std::optional<Field> source{};
   Field frame{};
 
   /// A record this near the edge of its frame is in the neighbouring one too.
@@ -70,11 +70,18 @@ struct Layout {
   unsigned stamp_bits() const noexcept;
 
   /// Reads the header at the front of `bytes`, or says in `fault` why it is none. Whether the rest
-  /// of the record is there is for the caller to check.
-  std::optional<Record> parse(Bytes bytes, std::string& fault) const;
+  /// of the record is there is for the caller to check. `inlet` is the source of one that names
+  /// none.
+  std::optional<Record> parse(Bytes bytes, std::string& fault, std::uint32_t inlet = 0) const;
 
   /// Says that two records of one source differ in origin, and what to do about it.
   std::string describe_clash(const Record& first, const Record& second) const;
+  /// For a record whose widened stamp is below first_frame, or with `wrapped` below 0.
+  std::string describe_early(const Record& record, bool wrapped = false) const;
 };
+
+/// Says that two RDH pages of one link are from different front ends, which is no fault.
+std::string describe_mixing(const Record& first, const Record& second);
+std::string describe_too_many_sources();
 
 }  // namespace tailrace::formats

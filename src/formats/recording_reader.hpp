@@ -49,10 +49,10 @@ class RecordingReader {
   const std::string& fault() const noexcept { return fault_; }
   /// Whether the file, sound as far as it goes, stops short of a closing record.
   bool cut() const noexcept { return fault_.empty() && (!closed_ || sound_size_ < window_.size()); }
-  /// What its closing record says, if it ends with one.
-  std::optional<Closing> closing() const noexcept { return closed_ ? closing_ : std::nullopt; }
   /// Says so, for the user.
   std::string describe_cut() const;
+  /// What its closing record says, if it ends with one.
+  std::optional<Closing> closing() const noexcept { return closed_ ? closing_ : std::nullopt; }
   /// Where the last whole record ends; 0 if even the file header is cut.
   std::uint64_t sound_size() const noexcept { return sound_size_; }
 

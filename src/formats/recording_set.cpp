@@ -8,6 +8,7 @@
 #include <tuple>
 
 #include "formats/path_pattern.hpp"
+#include "formats/recording_layout.hpp"
 #include "os/calendar.hpp"
 #include "os/text.hpp"
 
@@ -67,7 +68,7 @@ void RecordingSet::add(const std::string& path) {
     throw InputError(fmt::format("a run may have {} files", members_.size()));
   }
   if (path == "-" || os::kind_of(path) == os::PathKind::other)
-    spooled_[path] = os::File::spool(path);
+    spooled_[path] = os::File::spool(path, bytes_of(tlr::magic));
   Member& member = members_.emplace_back(Member{path});
   const Open opened(0, open_file(member));
   member.name = opened.file.name();

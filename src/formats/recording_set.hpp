@@ -13,7 +13,7 @@ namespace tailrace::formats {
 /// The files of one run, read as one recording: sink by sink, and each one's in the order written.
 ///
 /// The offsets that it gives and takes also say which file they are in. Only a few files are open
-/// at a time, so there may be any number.
+/// at a time, so a run may have 262,144.
 class RecordingSet {
  public:
   struct Member {

@@ -9,6 +9,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <climits>
@@ -137,7 +138,7 @@ File File::for_streaming(const std::string& path) {
   return file;
 }
 
-File File::spool(const std::string& path) {
+File File::spool(const std::string& path, std::span<const std::byte> magic) {
   File file = temporary();
   const std::string name = path == "-" ? "standard input" : text::printable(path);
   const int number =
@@ -152,6 +153,9 @@ File File::spool(const std::string& path) {
     if (got < 0) continue;
     file.write(size, std::span(buffer).first(got));
     size += got;
+    const auto due = magic.first(std::min<std::size_t>(magic.size(), got));
+    if (!std::equal(due.begin(), due.end(), buffer.begin())) break;
+    magic = magic.subspan(due.size());
   }
   file.name_ = name;
   return file;

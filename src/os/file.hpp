@@ -34,8 +34,9 @@ class File {
   static File for_writing(const std::string& path, bool exclusive);
   /// A named pipe, once it has a reader, or with "-" standard output. It is written in order.
   static File for_streaming(const std::string& path);
-  /// A temporary file with all that a named pipe gives, or with "-" standard input.
-  static File spool(const std::string& path);
+  /// A temporary file with all that a named pipe gives, or with "-" standard input. It stops
+  /// early if that does not begin with `magic`.
+  static File spool(const std::string& path, std::span<const std::byte> magic);
   /// A file with no name in $TMPDIR, or else /var/tmp or /tmp. It goes when it is closed.
   static File temporary();
 

@@ -111,6 +111,11 @@ def a_sink_writes_to_standard_output_or_a_named_pipe(lab):
         piped = _call(lab, "extract", "-", "--source", "1", input=done.stdout)
         assert piped.stdout == _payload(lab, "whole.tlr") and piped.stderr == b""
 
+    with subprocess.Popen([lab.tailrace, "inspect", "-"], stdin=subprocess.PIPE,
+                          stderr=subprocess.PIPE, bufsize=0) as reader:
+        reader.stdin.write(b"something else, that has no end")
+        assert b"not a Tailrace recording" in reader.stderr.read() and reader.wait() == 2
+
     os.mkfifo("pipe")
     with subprocess.Popen([lab.tailrace, "extract", "pipe", "--source", "1"],
                           stdout=subprocess.PIPE) as reader:

@@ -375,6 +375,17 @@ TEST_F(Recording, ExtractGivesASourceDecompressedInOrderOfFrameAndIndex) {
   EXPECT_THAT(extracted(9).error, HasSubstr("in frame 1, the zstd payload is corrupt"));
 }
 
+TEST_F(Recording, ExtractTellsOfPartsThatWereRecordedTwice) {
+  write(path, {{{{.source = 1, .frame = 1}, "a"}},
+               {{{.source = 1, .frame = 2}, "a"}},
+               {{{.source = 1, .frame = 1}, "a"}},
+               {{{.source = 2, .frame = 1}, "b"}},
+               {{{.source = 2, .frame = 1}, "c"}}});
+  EXPECT_EQ(extracted(1).out, "aaa");
+  EXPECT_THAT(extracted(1).notes, EndsWith("repeats: 1\n"));
+  EXPECT_EQ(extracted(2).notes, "");
+}
+
 TEST_F(Recording, InspectAndExtractGiveWhatPrecedesACutOrDamage) {
   std::string bytes = recorded(three_frames);
   scratch.write("run.tlr", bytes.substr(0, bytes.find("third")));

@@ -43,6 +43,18 @@ def a_port_or_a_filter_picks_datagrams(lab):
     assert "check `format`, `port`" in _play(lab, pcap(enumerate(mixed)), "port = 1", 2)
 
 
+def offsets_go_by_the_port_when_records_name_no_source(lab):
+    save(pcap(enumerate(ipv4(udp(record(frame), port))[0] for frame in range(2)
+                        for port in (7000, 7001))))
+    keys = ("path = 'in.pcap'; format = 'records'; length = { offset = 0, type = 'u16le' }; "
+            "frame = { offset = 8, type = 'u64le' }; records_per_id = 1; offsets = { 1 = 3 }; ")
+    live.pipeline("pcap-source", keys + "port = [7000, 7001]")
+    live.run(lab, "--threads")
+    assert sorted((part.source, part.frame) for part in parts()) == [(0, 0), (0, 1), (1, 3), (1, 4)]
+    live.pipeline("pcap-source", keys + "port = [7000, 7000]")
+    assert "lists a port twice" in live.run(lab, "--threads")
+
+
 def part_of_a_datagram_is_counted_and_completes_no_other(lab):
     old, new = ipv4(udp(_RECORDS[0]), 1500), ipv4(udp(_RECORDS[1]), 1500)
     _play(lab, pcap(enumerate(old[:2] + new + ipv4(udp(_RECORDS[2]), 1500, 2)[:1])))

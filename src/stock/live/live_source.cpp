@@ -35,13 +35,10 @@ void LiveSource::on_run_drain() {
 
 std::optional<formats::Record> LiveSource::parse_datagram(formats::Bytes datagram,
                                                           std::uint32_t inlet) {
-  std::optional<formats::Record> record = layout_.parse(datagram, fault_);
+  std::optional<formats::Record> record = layout_.parse(datagram, fault_, inlet);
   if (record && record->size != datagram.size()) {
     fault_ = fmt::format("it should be one record, which would have {} bytes", record->size);
     record.reset();
-  }
-  if (record && layout_.format == formats::Format::records && !layout_.source) {
-    record->source = inlet;
   }
   return record;
 }
@@ -81,6 +78,8 @@ bool LiveSource::find_place(formats::Bytes bytes, Arrival& arrival) {
   if (place >= (numbering_.count != 0 ? numbering_.count : Numbering::place_limit - 1)) {
     fault_ = fmt::format("its `sequence` of {} is out of range; that counts from {} in each frame",
                          sequence->read(bytes), numbering_.first_in_sequence);
+    if (numbering_.count != 0)
+      fault_ += fmt::format(", and `records_per_id` is {}", numbering_.count);
     return false;
   }
   arrival.place = static_cast<std::uint32_t>(place);
@@ -98,7 +97,7 @@ LiveSource::Feed* LiveSource::feed_of(const formats::Record& record) {
   // However many ids garbage has used up, the listed ones have room.
   if (feeds_.size() >= Message::part_limit &&
       !std::ranges::binary_search(sources_, record.source)) {
-    fault_ = fmt::format("there are more than {} sources; check `source`", Message::part_limit);
+    fault_ = formats::describe_too_many_sources();
     return nullptr;
   }
   return recent = &(feeds_[record.source] = {&reorderer_->add_source(record.source), record});
@@ -115,9 +114,7 @@ bool LiveSource::check_origin(Feed& feed, const formats::Record& record) {
   // Among datagrams the first may have been the odd one out, so neither is refused.
   if (std::exchange(feed.mixed, true) || !is_first("mixed")) return true;
   detail::warn(*this, clash ? layout_.describe_clash(feed.first, record)
-                            : fmt::format("linkID {} carries both feeId {} and feeId {}, which go "
-                                          "as one source; set source = \"fee\" to tell them apart",
-                                          record.source, feed.first.front_end, record.front_end));
+                            : formats::describe_mixing(feed.first, record));
   return true;
 }
 
@@ -131,10 +128,7 @@ bool LiveSource::find_stamp(Feed& feed, const formats::Record& record, Arrival& 
   }
   arrival.stamp = stamp.value_or(0);
   if (stamp && *stamp >= layout_.first_frame) return true;
-  fault_ = fmt::format("{} {} comes before {}",
-                       layout_.format == formats::Format::rdh ? "orbit" : "frame id", record.stamp,
-                       stamp ? fmt::format("`first_frame`, which is {}", layout_.first_frame)
-                             : "the wrap that the data began with");
+  fault_ = layout_.describe_early(record, !stamp);
   return false;
 }
 

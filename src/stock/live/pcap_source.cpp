@@ -41,6 +41,9 @@ class PcapSource final : public LiveSource {
   }
 
   void on_connect() override {
+    if (std::set(ports_.begin(), ports_.end()).size() != ports_.size()) {
+      detail::warn(*this, "`port` lists a port twice, and nothing comes to its second place");
+    }
     std::vector<std::uint32_t> sources = listed_sources(std::max<std::size_t>(ports_.size(), 1));
     if (sources.empty() && replica() == 0) sources = scan_for_sources();
     announce(std::move(sources));
@@ -103,7 +106,9 @@ class PcapSource final : public LiveSource {
       previous_ = capture_->time();
     }
     const Time time = std::max(capture_->time(), previous_.value_or(Time{}));
-    due_ += time - previous_.value_or(time);
+    // A clock that swings to and fro adds up without end.
+    constexpr Time longest = std::chrono::years(100);
+    due_ += std::min(time - previous_.value_or(time), longest - due_);
     previous_ = time;
     return true;
   }

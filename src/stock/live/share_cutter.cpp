@@ -23,8 +23,7 @@ ShareCutter::ShareCutter(const formats::Layout& layout, const Numbering& numberi
   cut_windows_if_needed();
 }
 
-ShareCutter::Position ShareCutter::position_of(std::uint32_t /*source*/,
-                                               std::uint64_t stamp) const noexcept {
+ShareCutter::Position ShareCutter::position_of(std::uint64_t stamp) const noexcept {
   const std::uint64_t since = stamp - layout_.first_frame;
   if (layout_.frame_length == 1) return {since, 0};
   return {since / layout_.frame_length, since % layout_.frame_length};
@@ -32,7 +31,7 @@ ShareCutter::Position ShareCutter::position_of(std::uint32_t /*source*/,
 
 void ShareCutter::add(Share& share, Arrival&& record) {
   if (windows_) return add_to_windows(*windows_, share, std::move(record));
-  const Position at = position_of(share.source, record.stamp);
+  const Position at = position_of(record.stamp);
   if (fixed_) return send_fixed(share, std::move(record), at);
   if (share.begun && at.frame == share.frame && !share.open) {
     outlet_.note(Mishap::late, share.source, record.stamp, 1);
@@ -90,7 +89,7 @@ void ShareCutter::add_late(Share& share, Arrival&& record, bool surplus) {
   if (windows_ && !surplus) {
     return windows_->add(share.source, record.stamp, std::move(record.payload), record.user);
   }
-  const Position at = position_of(share.source, record.stamp);
+  const Position at = position_of(record.stamp);
   if (!surplus && (fixed_ || (numbering_.ordered() && layout_.frame_length == 1))) {
     return send_fixed(share, std::move(record), at);
   }

@@ -65,7 +65,7 @@ class ShareCutter {
     std::uint64_t unit;  ///< Within the frame.
   };
 
-  Position position_of(std::uint32_t source, std::uint64_t stamp) const noexcept;
+  Position position_of(std::uint64_t stamp) const noexcept;
   bool follows(const Share& share, const Arrival& record, Position at) const noexcept;
   void append(Share& share, Arrival&& record, std::uint32_t index, bool last);
   void send_fixed(const Share& share, Arrival&& record, Position at);
