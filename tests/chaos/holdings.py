@@ -65,8 +65,14 @@ class Audit:
         return self.latest
 
     def require_return_to(self, before: Holdings) -> None:
+        def returned() -> bool:
+            now = self.look()
+            # When first looked at, the supervisor may still have had a `status` call's socket.
+            return bool(now) and now | {"supervisor": before["supervisor"]} == before and (
+                collections.Counter(now["supervisor"]) <= collections.Counter(before["supervisor"]))
+
         try:
-            self.run.wait_until("all hold what they held before", lambda: self.look() == before)
+            self.run.wait_until("all hold what they held before", returned)
         except Failure as failure:
             changes = [f"{name}: {kind}: {before[name].get(kind, 0)}, then {now.get(kind, 0)}"
                        for name, now in self.latest.items() for kind in sorted(now | before[name])

@@ -10,12 +10,11 @@ from pathlib import Path
 
 import cluster
 from lab import eventually
-from runs import (SURE, Console, building, by_name, channel, device, expect_each_frame_once,
-                  recorded, report, words, write)
+from runs import (PATIENT, SURE, Console, building, by_name, channel, device,
+                  expect_each_frame_once, recorded, report, words, write)
 
 _ROOT = "--join=host1:7500"
 _ENDLESS = "frames = 1000000000; size = 1024; rate = 500"
-_PATIENT = "timeout = '20s'"
 
 
 def _join(lab, hosts, *flags):
@@ -45,7 +44,7 @@ def hosts_join_in_any_order_and_share_one_log_report_and_status(lab):
 
 def a_host_with_another_key_topology_or_rank_is_refused_and_the_run_waits(lab):
     root, other = lab.hosts(2)
-    building("replicas = 2; frames = 10")
+    building("replicas = 2; frames = 10", PATIENT)
     job = root.start(words(lab, _ROOT, "--hosts=2"))
 
     def refused(reason, *flags, **environment):
@@ -74,18 +73,18 @@ def an_address_that_every_host_has_is_passed_over(lab):
         host.run("ip -batch -",
                  "link add docker0 up type bridge\naddress add 172.17.0.1/16 dev docker0")
     lab.name_hosts("172.17.0.1 host1\n10.0.0.1 host1\n")
-    building("replicas = 3; frames = 20", "replicas = 3")
+    building("replicas = 3; frames = 20", f"replicas = 3; {PATIENT}")
     assert [job.wait() for job in _join(lab, hosts, "--fan-out=1")] == [0, 0, 0]
     expect_each_frame_once(lab, 20)
 
 
 def each_interface_is_a_rail_and_ucx_can_carry_the_data(lab):
     hosts = lab.hosts(2)
-    building("frames = 40; size = '1MiB'", "hosts = [1]")
+    building("frames = 40; size = '1MiB'", f"hosts = [1]; {PATIENT}")
     assert [job.wait() for job in _join(lab, hosts, "--interface=rail0,rail1")] == [0, 0]
     expect_each_frame_once(lab, 40)
     assert min(hosts[0].bytes_sent(rail) for rail in (0, 1)) > 1 << 20
-    building("frames = 40", "hosts = [1]")
+    building("frames = 40", f"hosts = [1]; {PATIENT}")
     for flag in ("--transport=ucx", "--threads"):
         assert [job.wait() for job in _join(lab, hosts, flag)] == [0, 0]
         expect_each_frame_once(lab, 40)
@@ -94,7 +93,7 @@ def each_interface_is_a_rail_and_ucx_can_carry_the_data(lab):
 def the_tree_heals_round_a_supervisor_that_is_killed(lab):
     hosts = lab.hosts(4)
     building(f"replicas = 2; hosts = [0, 3]; {_ENDLESS}",
-             f"replicas = 3; hosts = [1, 2, 3]; {_PATIENT}", SURE)
+             f"replicas = 3; hosts = [1, 2, 3]; {PATIENT}", SURE)
     jobs = _join(lab, hosts, "--fan-out=1", "--host-timeout=3s")
     console = Console(lab, hosts[3])
     builder = console.flow("builder/0")["builder/0"]["pid"]
@@ -109,12 +108,12 @@ def the_tree_heals_round_a_supervisor_that_is_killed(lab):
 
 def a_cut_that_is_mended_in_time_leaves_no_frame_incomplete(lab):
     hosts = lab.hosts(2)
-    building(f"replicas = 2; {_ENDLESS}", "replicas = 2")
+    building(f"replicas = 2; {_ENDLESS}", "replicas = 2; timeout = '2s'")
     jobs = _join(lab, hosts, "--host-timeout=60s")
     console = Console(lab, hosts[0])
     console.flow("store")
     hosts[1].cut_off()
-    time.sleep(1.5)  # Twice a builder's timeout.
+    time.sleep(3)  # Longer than the builders' timeout.
     hosts[1].mend()
     console.flow("store", 1000)
     _end(console, jobs)
@@ -163,7 +162,7 @@ def devices_on_other_hosts_are_restarted_and_nothing_is_lost(lab):
     hosts = lab.hosts(3)
     restart = "restart = 'on-failure'"
     building(f"replicas = 2; hosts = [1, 2]; {restart}; {_ENDLESS}",
-             f"replicas = 2; hosts = [2, 1]; {restart}; {_PATIENT}", SURE)
+             f"replicas = 2; hosts = [2, 1]; {restart}; {PATIENT}", SURE)
     jobs = _join(lab, hosts)
     console = Console(lab, hosts[1])
     for name in ("builder/0", "readout/0", "builder/1"):
@@ -178,7 +177,7 @@ def devices_on_other_hosts_are_restarted_and_nothing_is_lost(lab):
 
 def a_host_that_joins_late_takes_a_new_replica_and_the_persistent_buffers(lab):
     hosts = lab.hosts(3)
-    building(f"replicas = 2; {_ENDLESS}", f"replicas = 2; {_PATIENT}", SURE)
+    building(f"replicas = 2; {_ENDLESS}", f"replicas = 2; {PATIENT}", SURE)
     jobs = _join(lab, hosts[:2], "--fan-out=1")
     consoles = [Console(lab, host) for host in hosts]
     consoles[0].flow("store")

@@ -9,7 +9,7 @@ import signal
 from pathlib import Path
 
 import cluster
-from runs import (BY_FRAME, SURE, Run, building, by_name, channel, device,
+from runs import (BY_FRAME, PATIENT, SURE, Run, building, by_name, channel, device,
                   expect_each_frame_once, recorded, report, store, words, write)
 
 _ENDLESS = "frames = 1000000000; size = 1024"
@@ -54,7 +54,7 @@ def the_end_reaches_a_device_that_acknowledges_nothing_before_it(lab):
 
 
 def links_that_keep_closing_lose_nothing(lab):
-    building("replicas = 2; frames = 200; size = 1024; rate = 200", "replicas = 3; timeout = '20s'",
+    building("replicas = 2; frames = 200; size = 1024; rate = 200", f"replicas = 3; {PATIENT}",
              "idle_timeout = '1ms'")
     assert [job.wait() for job in Run(lab, 2).jobs] == [0, 0]
     expect_each_frame_once(lab, 200)
@@ -62,8 +62,8 @@ def links_that_keep_closing_lose_nothing(lab):
 
 def a_run_starts_paused_and_takes_options_meanwhile(lab):
     write(device("fast", [lab.device, "count"], "frames = 300; id.source = 9"),
-          device("slow", "generator", "sources = 1; frames = 300; size = 1000; rate = 20"),
-          device("builder", "builder", "replicas = 2; timeout = '400ms'"), store(),
+          device("slow", "generator", "sources = 1; frames = 300; size = 1000; rate = 0.001"),
+          device("builder", "builder", f"replicas = 2; {PATIENT}"), store(),
           channel("fast", "builder", BY_FRAME), channel("slow", "builder", BY_FRAME),
           channel("builder", "store"))
     run = Run(lab, 2, "--paused")
@@ -76,7 +76,8 @@ def a_run_starts_paused_and_takes_options_meanwhile(lab):
 
 
 def a_paused_run_stands_still_through_a_restart_and_then_goes_on(lab):
-    building(f"replicas = 2; restart = 'on-failure'; rate = 1000; {_ENDLESS}", "replicas = 2", SURE)
+    building(f"replicas = 2; restart = 'on-failure'; rate = 1000; {_ENDLESS}",
+             f"replicas = 2; {PATIENT}", SURE)
     with Run(lab, 2) as run:
         run.flow("store")
         run.ctl("pause")

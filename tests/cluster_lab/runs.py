@@ -8,6 +8,8 @@ from lab import eventually
 
 SURE = "delivery = 'at-least-once'"
 BY_FRAME = "pattern = 'by-frame'"
+# For a builder whose timeout is not under test: any source may get no turn on a core for a while.
+PATIENT = "timeout = '20s'"
 
 
 def device(name, kind, keys=""):

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import cluster
 from lab import SKIPPED
-from runs import (SURE, Console, building, by_name, channel, device, expect_each_frame_once,
-                  payloads, recorded, report, store, words, write)
+from runs import (PATIENT, SURE, Console, building, by_name, channel, device,
+                  expect_each_frame_once, payloads, recorded, report, store, words, write)
 
 
 def _same_as_on_one_host(lab, host, sources, launch):
@@ -30,7 +30,8 @@ def _alice(lab):
     if not path.exists():
         print(f"skipped, since there is no {path}")
         sys.exit(SKIPPED)
-    building(f"replicas = 4; path = '{path}'; format = 'rdh'", "replicas = 4", source="file-source")
+    building(f"replicas = 4; path = '{path}'; format = 'rdh'", f"replicas = 4; {PATIENT}",
+             source="file-source")
 
 
 def detector_data_gives_the_same_frames_on_four_hosts_as_on_one(lab):
@@ -72,7 +73,7 @@ def multicast_carries_control_at_five_percent_loss(lab):
 def the_frames_of_a_builder_host_that_is_cut_off_go_to_the_others(lab):
     hosts = lab.hosts(4)
     building("replicas = 2; hosts = [0, 1]; frames = 4000; size = 2048; rate = 400",
-             "replicas = 3; hosts = [1, 2, 3]", SURE, "window = '256KiB'")
+             "replicas = 3; hosts = [1, 2, 3]; timeout = '2s'", SURE, "window = '256KiB'")
 
     def launch():
         job = lab.launch(words(lab, "--host-timeout=3s"))
@@ -91,7 +92,7 @@ def the_frames_of_a_builder_host_that_is_cut_off_go_to_the_others(lab):
 
 def ranks_on_one_host_use_local_links(lab):
     host, = lab.hosts(1)
-    building("replicas = 3; frames = 50; size = '256KiB'", "replicas = 3")
+    building("replicas = 3; frames = 50; size = '256KiB'", f"replicas = 3; {PATIENT}")
     assert lab.launch(words(lab), per_host=3).wait() == 0
     expect_each_frame_once(lab, 50)
     assert {entry["rank"] for entry in report()["devices"]} == {0, 1, 2}

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import cluster
 from parts import LATE, MISSING, OVERLAP, Run, messages
-from runs import (BY_FRAME, SURE, building, by_name, channel, device, payloads, recorded, report,
-                  store, write)
+from runs import (BY_FRAME, PATIENT, SURE, building, by_name, channel, device, payloads, recorded,
+                  report, store, write)
 
 _FIELDS = ("format = 'records'; source = { offset = 0, type = 'u16le' }; "
            "frame = { offset = 2, type = 'u16le' }; free_running = true")
@@ -151,8 +151,8 @@ def the_real_clock_fault_is_named(lab):
         print(f"skipped, since {sample} is absent")
         sys.exit(77)
     for keys in ("", "; free_running = true"):
-        building(f"path = '{sample}'; format = 'vdif'; replicas = 2" + keys, "replicas = 2",
-                 source="file-source")
+        building(f"path = '{sample}'; format = 'vdif'; replicas = 2" + keys,
+                 f"replicas = 2; {PATIENT}", source="file-source")
         said = Run(lab).end()
         named = re.findall(r"readout/0: warning: the clock of source (\d) is wrong", said)
         assert named == list("0246")

@@ -247,19 +247,28 @@ def an_address_that_every_host_has_is_passed_over(lab):
     assert "cannot find the host 'nobody'" in sender.ask("push", "tcp://nobody:7500")
 
 
-def a_publication_crosses_to_each_host_once_whoever_dies_or_pauses(lab):
+def _publish_to_two_hosts(lab, **options):
     near, *far = lab.hosts(3)
     address = f"tcp://{near.ip()}:7500"
-    publisher = near.start("publisher")
+    publisher = near.start("publisher", **options)
     publisher.do("publish", address)
     subscribers = []
     for host in (far[0], far[1], far[0], far[1], far[0], far[0]):
-        subscribers.append(host.start("subscriber"))
+        subscribers.append(host.start("subscriber", **options))
         subscribers[-1].do("subscribe", address)
         publisher.do("await", address, len(subscribers))
     _stream(publisher, subscribers, address, 0, 10, MIB)
+    return near, address, publisher, subscribers
+
+
+def a_publication_crosses_to_each_host_once(lab):
+    # A subscriber that misses two heartbeats gets a copy of its own.
+    near, *_ = _publish_to_two_hosts(lab, heartbeat_ms=10_000)
     assert near.bytes_sent() < 30 * MIB
 
+
+def a_shared_publication_goes_on_whoever_dies_or_pauses(lab):
+    _, address, publisher, subscribers = _publish_to_two_hosts(lab)
     # The last to join on a host is the one that carries for the others.
     subscribers[-1].pause()
     _stream(publisher, subscribers[:-1], address, 10, 3, MIB)

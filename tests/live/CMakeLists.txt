@@ -6,3 +6,6 @@ tailrace_scenarios(Captures captures.py ${programs})
 tailrace_scenarios(FreeRunning free_running.py ${programs})
 tailrace_scenarios(Streams streams.py ${programs})
 tailrace_scenarios(Realtime realtime.py ${programs})
+# It takes a core away from everything else on the machine.
+set_tests_properties(Realtime.a_busy_real_time_device_leaves_its_engine_the_core
+  PROPERTIES RUN_SERIAL ON)

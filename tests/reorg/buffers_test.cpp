@@ -250,7 +250,8 @@ TEST_F(ReorgBuffers, CostNoWakeUpWhileIdleAndAreDisabledInAFork) {
     for (const auto& task : std::filesystem::directory_iterator("/proc/self/task")) {
       const std::string id = task.path().filename();
       if (thread_status(id, "Name") != "tailrace-engine") continue;
-      sleeps += thread_status(id, "voluntary_ctxt_switches") + thread_status(id, "State");
+      if (!thread_status(id, "State").starts_with('S')) last.clear();
+      sleeps += thread_status(id, "voluntary_ctxt_switches");
     }
     unchanged = std::exchange(last, sleeps) == sleeps ? unchanged + 1 : 0;
     return unchanged == 50;

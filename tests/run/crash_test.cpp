@@ -19,7 +19,7 @@ const std::string surely = "delivery = 'at-least-once'";
 /// Runs until it is drained.
 std::string chain(const std::string& device_keys, const std::string& channel_keys) {
   return stock("gen", "generator", "frames = 1e12; rate = 1000; size = 500; " + device_keys) +
-         stock("builder", "builder", "replicas = 2; " + device_keys) +
+         stock("builder", "builder", "replicas = 2; timeout = '20s'; " + device_keys) +
          stock("pass", "relay", device_keys) + store(device_keys) +
          channel("gen", "builder", "pattern = 'by-frame'; " + channel_keys) +
          channel("builder", "pass", channel_keys) + channel("pass", "store", channel_keys);

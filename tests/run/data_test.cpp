@@ -51,8 +51,9 @@ std::string rdh_page(int link, int orbit) {
 
 std::string pipeline(const std::string& source_keys, int readouts = 1, int builders = 1) {
   return stock("readout", "file-source", fmt::format("{}; replicas = {}", source_keys, readouts)) +
-         stock("builder", "builder", fmt::format("replicas = {}", builders)) + store() +
-         channel("readout", "builder", "pattern = 'by-frame'") + channel("builder", "store");
+         stock("builder", "builder", fmt::format("replicas = {}; timeout = '20s'", builders)) +
+         store() + channel("readout", "builder", "pattern = 'by-frame'") +
+         channel("builder", "store");
 }
 
 struct Data : RunTest {

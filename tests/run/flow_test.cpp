@@ -23,7 +23,7 @@ using Flow = RunTest;
 using Control = RunTest;
 
 const std::string endless = stock("gen", "generator", "frames = 1e12; rate = 500; size = 1000") +
-                            stock("builder", "builder", "replicas = 2") + store() +
+                            stock("builder", "builder", "replicas = 2; timeout = '20s'") + store() +
                             channel("gen", "builder", "pattern = 'by-frame'") +
                             channel("builder", "store");
 
@@ -53,8 +53,8 @@ TEST_F(Flow, BackPressureLeavesNoFrameIncompleteAndNamesTheSlowStage) {
   // The relay holds each frame for longer than a builder would wait for a source that was free.
   const std::string topology =
       stock("gen", "generator", "frames = 12; replicas = 3; memory = '256KiB'") +
-      stock("builder", "builder", "replicas = 2; timeout = '200ms'") +
-      stock("slow", "relay", "delay = '250ms'") + store() +
+      stock("builder", "builder", "replicas = 2; timeout = '500ms'") +
+      stock("slow", "relay", "delay = '600ms'") + store() +
       channel("gen", "builder", "pattern = 'by-frame'; window = 1") +
       channel("builder", "slow", "window = 1") + channel("slow", "store", "window = 1");
   const Ended ended = run(topology);

@@ -80,10 +80,18 @@ std::string read_file(const std::string& path) {
   return bytes.str();
 }
 
-bool is_alive(int pid) {
-  const std::string stat = read_file(fmt::format("/proc/{}/stat", pid));
-  return !stat.empty() && stat[stat.rfind(')') + 2] != 'Z';
+std::string thread_states(int pid) {
+  std::string states;
+  std::error_code gone;
+  for (std::filesystem::directory_iterator task(fmt::format("/proc/{}/task", pid), gone);
+       !gone && task != std::filesystem::directory_iterator(); task.increment(gone)) {
+    const std::string stat = read_file(task->path() / "stat");
+    if (!stat.empty()) states += stat[stat.rfind(')') + 2];
+  }
+  return states;
 }
+
+bool is_alive(int pid) { return thread_states(pid).find_first_not_of('Z') != std::string::npos; }
 
 std::size_t occurrences(const std::string& text, const std::string& part) {
   std::size_t count = 0;

@@ -44,6 +44,8 @@ struct Ended {
 
 void wait_until(const std::string& what, const std::function<bool()>& condition);
 std::string read_file(const std::string& path);
+/// A letter for each thread, as in `ps`. A signal reaches them one by one.
+std::string thread_states(int pid);
 bool is_alive(int pid);
 std::size_t occurrences(const std::string& text, const std::string& part);
 

@@ -35,7 +35,11 @@ struct Merger : RunTest {
     });
   }
   static void send_signal(const Json& now, const std::string& device, int number) {
-    ::kill(static_cast<int>(now.device(device).number("pid")), number);
+    const int pid = static_cast<int>(now.device(device).number("pid"));
+    ::kill(pid, number);
+    if (number != SIGSTOP) return;
+    wait_until(device + " to stop",
+               [&] { return thread_states(pid).find_first_not_of('T') == std::string::npos; });
   }
 
   const std::string fast = "frames = 200; sources = 1; size = 1000; ";
@@ -99,13 +103,13 @@ TEST_F(Merger, ASilentSenderIsPassedOverAndWhatItSendsLateIsCounted) {
 TEST_F(Merger, TheTimeoutDoesNotRunForASenderThatIsHeldBack) {
   const std::string paced = "frames = 1e12; sources = 1; size = 1000; rate = 1000";
   Program program = start(
-      stock("gen", "generator", paced) + stock("held", "generator", paced) + ordered("300ms") +
+      stock("gen", "generator", paced) + stock("held", "generator", paced) + ordered("2s") +
       store() + feed("gen") +
       channel("held", "['merge', 'store']", "pattern = 'publish'; window = 4000") + noted() +
       stock("clock", "generator", paced) + custom("ticks", "note") + channel("clock", "ticks"));
   const Json running = wait_for_messages("store", 5);
   send_signal(running, "store", SIGSTOP);
-  wait_for_messages("ticks", 450);
+  wait_for_messages("ticks", 3000);
   send_signal(running, "store", SIGCONT);
   wait_for_messages("store", 20);
   program.signal(SIGINT);

@@ -131,7 +131,7 @@ TEST_F(Routing, AStoppedDropOldestSubscriberHoldsNothingUpAndEndsWithTheNewest) 
 TEST_F(Routing, CompressedChannelsAreUnseenByTheDevicesOnThem) {
   write("in.raw", dull_records(2, 50));
   const auto topology = [](const std::string& terms) {
-    return dull_source() + stock("builder", "builder", "memory = '8KiB'") +
+    return dull_source() + stock("builder", "builder", "memory = '8KiB'; timeout = '20s'") +
            stock("pass", "relay", "memory = '4KiB'") + store() + channel("in", "builder", terms) +
            channel("builder", "pass", terms) + channel("pass", "store");
   };
