@@ -233,7 +233,7 @@ bool ReceiveEnd::may_send(const Feed& feed) const noexcept {
 }
 
 bool ReceiveEnd::stream_ended() const noexcept {
-  return senders_to_end_ == 0 &&
+  return senders_to_end_ == 0 && holds_ == 0 &&
          std::all_of(inlets_.begin(), inlets_.end(), [](const Inlet& in) { return in.finished; }) &&
          std::none_of(feeds_.begin(), feeds_.end(), [&](const Feed& f) { return may_send(f); });
 }

@@ -159,6 +159,7 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   void look_for_room();
   Result<> open(Parcel& parcel, Message& message);
 
+  std::shared_ptr<void> hold_open();
   void adopt(std::unique_ptr<InLink> link, const std::string& address);
   void service(std::uint64_t number);
   std::list<Feed>::iterator find_expected(const std::string& address, const std::string& name);
@@ -181,6 +182,7 @@ class ReceiveEnd final : public End, public std::enable_shared_from_this<Receive
   std::map<std::string, ChannelCounters*> counters_;  ///< By address.
   std::uint64_t next_number_ = 0;
   std::uint32_t senders_to_end_;
+  std::uint32_t holds_ = 0;  ///< See EndInfo::hold_open.
   bool no_restarts_ = false;
   std::function<void(const std::string&)> call_;  ///< Set if links are made only when needed.
   std::unique_ptr<Task> summoning_;               ///< Set if it also follows stalls.

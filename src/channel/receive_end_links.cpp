@@ -33,7 +33,23 @@ void ReceiveEnd::listen(EndInfo info, const std::vector<std::string>& expected) 
   info.adopt_in = [weak, address = info.address](std::unique_ptr<InLink> link) {
     if (const auto alive = weak.lock()) alive->adopt(std::move(link), address);
   };
+  info.hold_open = [weak] {
+    const auto alive = weak.lock();
+    return alive ? alive->hold_open() : nullptr;
+  };
   join(std::move(info), weak);
+}
+
+std::shared_ptr<void> ReceiveEnd::hold_open() {
+  {
+    const std::lock_guard lock(lock_);
+    ++holds_;
+  }
+  return {nullptr, [end = shared_from_this()](void* /*nothing*/) {
+            const std::lock_guard lock(end->lock_);
+            --end->holds_;
+            if (end->stream_ended()) end->bell_->ring();
+          }};
 }
 
 std::list<ReceiveEnd::Feed>::iterator ReceiveEnd::find_expected(const std::string& address,

@@ -67,6 +67,9 @@ struct EndInfo {
   Filter filter{};            ///< A subscriber's, for its terms.
   Compression compression{};  ///< A sender's. Links know nothing of it.
   std::string name{};         ///< What peers call this end, if not by its node's name.
+  /// A receiver's stream does not end while what this returns is alive. It is for links that let
+  /// their sender go ahead before they are adopted.
+  std::function<std::shared_ptr<void>()> hold_open{};
 
   // For an end of a topology, whose links are made only when they are needed.
 

@@ -128,13 +128,7 @@ class Listener final : public Rendezvous, public std::enable_shared_from_this<Li
       os::Fd socket = std::move(*caller);
       caller = callers_.erase(caller);
       task_->unwatch(socket);
-      if (outcome == os::Io::hung_up) continue;
-      try {
-        end_.adopt_in(make_local_in(host_, end_, std::move(socket), hello));
-      } catch (const Error& error) {
-        end_.complain(Status::refused, fmt::format("a sender on {} was turned away: {}",
-                                                   end_.address, error.what()));
-      }
+      if (outcome != os::Io::hung_up) admit_local_sender(host_, end_, std::move(socket), hello);
     }
   }
 

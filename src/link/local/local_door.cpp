@@ -111,14 +111,8 @@ class LocalDoor final : public Exchange, public std::enable_shared_from_this<Loc
   void link(Caller& caller, os::Packet& hello) {
     const auto found = ends_.find({caller.address.value_or(""), false});
     if (found == ends_.end()) return;
-    const EndInfo& end = found->second;
     task_->unwatch(caller.socket);
-    try {
-      end.adopt_in(make_local_in(host_, end, std::move(caller.socket), hello));
-    } catch (const Error& error) {
-      end.complain(Status::refused,
-                   fmt::format("a sender on {} was turned away: {}", end.address, error.what()));
-    }
+    admit_local_sender(host_, found->second, std::move(caller.socket), hello);
   }
 
   const LinkHost host_;

@@ -346,4 +346,15 @@ std::unique_ptr<InLink> make_local_in(const LinkHost& host, const EndInfo& end, 
   }
 }
 
+void admit_local_sender(const LinkHost& host, const EndInfo& end, os::Fd socket,
+                        os::Packet& hello) {
+  const std::shared_ptr<void> hold = end.hold_open ? end.hold_open() : nullptr;
+  try {
+    end.adopt_in(make_local_in(host, end, std::move(socket), hello));
+  } catch (const Error& error) {
+    end.complain(Status::refused,
+                 fmt::format("a sender on {} was turned away: {}", end.address, error.what()));
+  }
+}
+
 }  // namespace tailrace::detail

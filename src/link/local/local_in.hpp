@@ -9,4 +9,7 @@ namespace tailrace::detail {
 std::unique_ptr<InLink> make_local_in(const LinkHost& host, const EndInfo& end, os::Fd socket,
                                       os::Packet& hello);
 
+/// Makes that link and hands it to the end, or else a complaint.
+void admit_local_sender(const LinkHost& host, const EndInfo& end, os::Fd socket, os::Packet& hello);
+
 }  // namespace tailrace::detail
