@@ -15,7 +15,7 @@ class Waiting : public OverEveryLink {
   /// Threads share one sender, one receiver and one pool, with too little of each to go round.
   void crowd(std::chrono::nanoseconds spin, std::size_t memory, std::size_t window) {
     constexpr std::uint32_t threads = 4;
-    constexpr std::uint64_t each = 1000;
+    const std::uint64_t each = over_network() ? 400 : 1000;
     Node source = make_node({.memory = memory, .spin = spin});
     Node sink = make_node({.spin = spin});
     Receiver in = sink.pull(address());

@@ -67,7 +67,9 @@ def a_run_starts_paused_and_takes_options_meanwhile(lab):
           channel("fast", "builder", BY_FRAME), channel("slow", "builder", BY_FRAME),
           channel("builder", "store"))
     run = Run(lab, 2, "--paused")
-    assert run.started()["slow"]["state"] == "paused" and run.last["paused"]
+    run.started()
+    run.until(lambda now: now["slow"]["state"] == "paused")
+    assert run.last["paused"]
     run.ctl("set", "slow.rate=1e9")
     assert run.now()["builder/0"]["messages_in"] == 0
     run.ctl("resume")

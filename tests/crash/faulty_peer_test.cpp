@@ -223,6 +223,8 @@ class FaultyReceiver : public Stage {
 
   /// Whatever was left for a receiver is taken, unseen, since the mock may have forged it.
   void TearDown() override {
+    // Or the next message might go to the mock, whose counts could say that it has taken it.
+    ASSERT_TRUE(settles(healthy, "receivers a", 0));
     {
       Actor receiver = start("receiver");
       receiver.run("pull a");

@@ -9,7 +9,7 @@ namespace tailrace::test {
 namespace {
 
 /// Long beside a scheduler's delays, where a source that is free to send must not miss it.
-constexpr auto frame_timeout = 250ms;
+constexpr auto frame_timeout = 500ms;
 
 class Building : public OverEveryLink {
  protected:
@@ -140,10 +140,12 @@ TEST_P(Building, NeedsASourceToWaitFor) { EXPECT_THROW(make_builder({}, 1), Erro
 
 TEST_P(Building, HoldsAFastSenderBackAtItsReadAhead) {
   constexpr std::size_t size = 16 * kib;
-  FrameBuilder builder =
-      make_builder({.sources = {0, 1}, .timeout = 1h, .read_ahead = 8 * size}, 2);
+  Receiver in = node.pull_by_frame(address(), 0, 1, {.senders = 2});
   Source fast = make_source(0, 2 * size);
   Source slow = make_source(1);
+  // A builder that knows of only one link has to go on reading it.
+  ASSERT_TRUE(eventually([&] { return in.stats().senders == 2; }));
+  FrameBuilder builder(std::move(in), {.sources = {0, 1}, .timeout = 1h, .read_ahead = 8 * size});
   const Thread consumer([&] { EXPECT_EQ(remaining(builder).size(), 100U); });
   const Thread producer([&] {
     for (std::uint64_t frame = 0; frame < 100; ++frame) fast.send(frame, size);

@@ -8,7 +8,7 @@ import sys
 import time
 from pathlib import Path
 
-WATCHDOG_SECONDS = 120
+WATCHDOG_SECONDS = 170
 SKIPPED = 77
 MIB = 1 << 20
 

@@ -7,6 +7,7 @@
 #include <random>
 #include <tailrace/rail.hpp>
 
+#include "link/net/talk.hpp"
 #include "os/tcp.hpp"
 #include "sandbox.hpp"
 
@@ -63,6 +64,7 @@ class FaultyRails final : public RailKind {
       }
       const Bytes crumb = pieces[0].first(portion(pieces[0].size()));
       const std::size_t count = real_->write(weather_.crumbs ? std::span(&crumb, 1) : pieces);
+      moved_ += count;
       weather_.written += count;
       weather_.writes += count == 0 ? 0 : 1;
       const std::lock_guard lock(weather_.mutex);
@@ -75,7 +77,9 @@ class FaultyRails final : public RailKind {
       return count;
     }
     std::size_t read(std::span<std::byte> room) override {
-      return passes() ? real_->read(room.first(portion(room.size()))) : 0;
+      const std::size_t count = passes() ? real_->read(room.first(portion(room.size()))) : 0;
+      moved_ += count;
+      return count;
     }
     int descriptor() const override { return real_->descriptor(); }
     void keep_queue_short() override { real_->keep_queue_short(); }
@@ -83,7 +87,9 @@ class FaultyRails final : public RailKind {
    private:
     /// A connection that has been cut stays so, as if a router had forgotten it.
     bool passes() {
-      const unsigned odds = weather_.break_one_in;
+      // A hang-up before the greetings have crossed would say that nobody listens there.
+      const bool greeted = moved_ >= 2 * sizeof(detail::net::Greeting);
+      const unsigned odds = greeted ? weather_.break_one_in.load() : 0U;
       if (weather_.breaks != born_after_ || (odds != 0 && random_() % odds == 0)) {
         ::shutdown(real_->descriptor(), SHUT_RDWR);
         born_after_ = ~0U;
@@ -100,6 +106,7 @@ class FaultyRails final : public RailKind {
     Weather& weather_;
     unsigned born_after_ = weather_.breaks;
     bool cut_ = false;
+    std::size_t moved_ = 0;
     std::minstd_rand random_;
   };
 
