@@ -95,6 +95,7 @@ void Roster::tidy() const {
   const std::vector<std::string> members = others();
   const auto lives = [&](const std::string& member) { return directory_.is_listening(member); };
   if (std::any_of(members.rbegin(), members.rend(), lives)) return;
+  directory_.sweep_unnamed();
   const std::vector<std::string> tallies = directory_.list(os::tally_prefix);
   if (tallies.empty()) return;
   for (const std::string& tally : tallies) directory_.remove(tally);

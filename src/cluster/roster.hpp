@@ -51,7 +51,7 @@ class Roster {
   void reserve(const std::string& name, std::uint64_t version) const;
   void commit(const std::string& name, Stamp stamp) const;
 
-  /// Removes the newest dead members, and the tallies too if no other member lives.
+  /// Removes the newest dead members. If no other lives, the tallies and unnamed sockets go too.
   void tidy() const;
 
  private:

@@ -12,11 +12,14 @@
 #include <cerrno>
 
 #include "os/identity.hpp"
+#include "os/kill_point.hpp"
 #include "os/socket.hpp"
 #include "os/text.hpp"
 
 namespace tailrace::os {
 namespace {
+
+constexpr std::string_view unnamed_prefix = ".new-";
 
 constexpr std::size_t domain_name_limit = 64;
 
@@ -91,10 +94,12 @@ Fd DomainDirectory::listen(std::string_view entry, int queue) const {
   for (int tries = 1;; ++tries) {
     const Fd directory = open(true);
     Fd socket = new_socket(SOCK_SEQPACKET);
-    const std::string unfinished = fmt::format(".new-{:016x}", random_id());
+    const std::string unfinished = fmt::format("{}{:016x}", unnamed_prefix, random_id());
     const sockaddr_un address = address_through(directory, "/" + unfinished);
-    if (::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 &&
-        ::listen(socket.get(), queue == 0 ? SOMAXCONN : queue) == 0 &&
+    const int bound =
+        ::bind(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+    kill_point("connect.bound");
+    if (bound == 0 && ::listen(socket.get(), queue == 0 ? SOMAXCONN : queue) == 0 &&
         ::renameat(directory.get(), unfinished.c_str(), directory.get(),
                    std::string(entry).c_str()) == 0) {
       return socket;
@@ -151,10 +156,13 @@ void DomainDirectory::remove(std::string_view entry) const noexcept {
   ::rmdir(path_.c_str());
 }
 
+// Should one be a living process's after all, its listen() finds it gone and starts again.
+void DomainDirectory::sweep_unnamed() const {
+  for (const std::string& entry : list(unnamed_prefix)) is_listening(entry);
+}
+
 void DomainDirectory::sweep() const noexcept {
   try {
-    // This takes in sockets that were bound and never named. Should one be a living process's after
-    // all, its listen() finds it gone and starts again.
     for (const std::string& entry : list("")) {
       if (!entry.starts_with(tally_prefix)) is_listening(entry);
     }

@@ -40,7 +40,9 @@ class DomainDirectory {
   /// Removes the entry, and the directory if that leaves it empty.
   void remove(std::string_view entry) const noexcept;
 
-  /// Removes the entries of dead listeners, and the directory if that leaves it empty.
+  /// Removes the sockets of processes that died in listen(), which no later call would look for.
+  void sweep_unnamed() const;
+  /// Removes those and the entries of dead listeners, and the directory if that leaves it empty.
   void sweep() const noexcept;
 
  private:

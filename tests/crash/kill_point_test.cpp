@@ -215,8 +215,8 @@ TEST_F(KillPoint, ARelayThatDiesAsItRetiresAGrantLeavesNothingBehind) {
 }
 
 TEST_F(KillPoint, AfterEveryProcessIsKilledSomeInStartUpTheSameNamesWork) {
-  for (const char* point :
-       {"connect.listening:1", "connect.knocked:1", "connect.answering:1", "connect.dialled:1"}) {
+  for (const char* point : {"connect.bound:2", "connect.listening:1", "connect.knocked:1",
+                            "connect.answering:1", "connect.dialled:1"}) {
     SCOPED_TRACE(point);
     Actor source = start("source");
     Actor relay = start("relay");
@@ -244,7 +244,8 @@ TEST_F(KillPoint, AfterEveryProcessIsKilledSomeInStartUpTheSameNamesWork) {
       sink.run("take " + channel + " 1");
     }
   }
-  EXPECT_TRUE(std::filesystem::is_empty(directory));
+  for (const auto& left : std::filesystem::recursive_directory_iterator(directory))
+    ADD_FAILURE() << "left behind: " << left.path();
 }
 
 }  // namespace
