@@ -60,7 +60,7 @@ Result<> NodeCore::too_large(const Pool& pool, std::size_t size) const {
 Result<Buffer> NodeCore::allocate(Pool& pool, std::size_t size, Deadline deadline) {
   if (size > pool.limit()) return too_large(pool, size);
   try {
-    Buffer buffer = pool.allocate(size, Pool::Effort::reuse);
+    Buffer buffer = host_.ledger->reuse(pool, size);
     if (!buffer.empty()) return buffer;
     host_.ledger->collect(false);
     host_.network->collect(false);

@@ -72,7 +72,7 @@ Result<> Unpacking::measure(std::span<const Part> parts, std::size_t limit) {
 Result<> Unpacking::reserve(bool arm) {
   if (!lacks_room()) return {};
   try {
-    room_ = node_.pool().allocate(needed_, Pool::Effort::reuse);
+    room_ = node_.host().ledger->reuse(node_.pool(), needed_);
     if (!room_.empty()) return {};
     node_.host().ledger->collect(arm);
     room_ = node_.pool().allocate(needed_, arm ? Pool::Effort::grow_or_ring : Pool::Effort::grow);

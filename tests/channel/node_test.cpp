@@ -1,6 +1,7 @@
 // What a node does with memory: whom it names, when it copies, and what it leaves alone.
 
 #include <new>
+#include <set>
 
 #include "sandbox.hpp"
 
@@ -128,6 +129,25 @@ TEST_F(LocalNodes, AFullPoolNamesWhoHoldsHowMuch) {
   EXPECT_THAT(reason, HasSubstr("1 MiB held in this process"));
   EXPECT_EQ(owner.stats().bytes_lent, 5 * mib);
   EXPECT_EQ(hoarder.stats().bytes_borrowed, 3 * mib);
+}
+
+TEST_F(LocalNodes, AfterAPeakAPoolGoesRoundLittleOfItsMemory) {
+  Node near = make_node();
+  Node far = make_node();
+  Receiver in = far.pull("local://a");
+  Sender out = near.push("local://a");
+  out.wait_for_receivers(1, ample).value();
+  for (const std::size_t size : {8 * kib, mib}) {
+    near.allocate(32 * mib).value();
+    std::set<const std::byte*> places;
+    for (std::size_t sent = 0; sent < 16 * mib; sent += size) {
+      Buffer payload = near.allocate(size).value();
+      places.insert(payload.view().data());
+      out.send({{}, std::move(payload)}, ample).value();
+      in.receive(ample).value();
+    }
+    EXPECT_LE(places.size() * size, 2 * mib) << size;
+  }
 }
 
 TEST_F(LocalNodes, ASenderThatExitsAtOnceStillDelivers) {

@@ -5,6 +5,7 @@
 
 #include "link/local/borrower.hpp"
 #include "link/local/lender.hpp"
+#include "memory/pool.hpp"
 
 namespace tailrace::detail {
 namespace {
@@ -14,6 +15,10 @@ namespace {
 /// many forwarders, so the ticks thin out while every owner can wait.
 constexpr Clock::duration shortest_interval = std::chrono::milliseconds(1);
 constexpr Clock::duration longest_interval = std::chrono::milliseconds(8);
+
+/// The bytes allocated between collections. They grow with what a collection costs.
+constexpr std::size_t least_allowance = std::size_t{256} << 10U;
+constexpr std::size_t allowance_for_a_lender = std::size_t{16} << 10U;
 
 template <class T, class Make>
 std::shared_ptr<T> intern(std::map<std::uint64_t, std::weak_ptr<T>>& known, std::uint64_t id,
@@ -64,6 +69,15 @@ void Ledger::collect(bool arm) {
   // Each ring was last written by another core, so their misses had better overlap.
   for (const auto& lender : lenders_) lender->prefetch_returns();
   for (const auto& lender : lenders_) lender->collect(arm);
+  allowance_.store(least_allowance + lenders_.size() * allowance_for_a_lender,
+                   std::memory_order_relaxed);
+}
+
+Buffer Ledger::reuse(Pool& pool, std::size_t size) {
+  if (allowance_.load(std::memory_order_relaxed) == 0) collect(false);
+  const std::size_t allowance = allowance_.load(std::memory_order_relaxed);
+  allowance_.store(allowance - std::min(allowance, size), std::memory_order_relaxed);
+  return pool.allocate(size, Pool::Effort::reuse);
 }
 
 // The node's own buffers can wait until it next allocates. Others have an owner who is waiting for

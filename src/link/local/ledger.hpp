@@ -20,6 +20,7 @@ namespace tailrace::detail {
 
 class Borrower;
 class Lender;
+class Pool;
 
 class Ledger {
  public:
@@ -42,6 +43,10 @@ class Ledger {
 
   /// Takes in what has been given back. With `arm`, the next return then rings the bell.
   void collect(bool arm);
+  /// Memory of the pool's that has been used before, or an empty buffer. Every so many bytes it
+  /// collects first. Otherwise a pool would go round all that it has ever needed at once, and each
+  /// buffer would have left the caches by its next turn.
+  Buffer reuse(Pool& pool, std::size_t size);
   /// Whether a loan that is made now should ask for a ring when it comes back. Relaxed: the asking
   /// lender's lock orders this after the collection that follows any change.
   bool wants_ring(bool for_others) const noexcept {
@@ -82,6 +87,8 @@ class Ledger {
   std::atomic<bool> ticking_{false};  ///< The engine will soon collect anyway.
   std::atomic<unsigned> waiting_{0};
   std::atomic<bool> hurried_{false};  ///< Relaxed: it only steers the timer.
+  /// What reuse() may give out before it next collects. Relaxed: a lost update only moves that.
+  std::atomic<std::size_t> allowance_{0};
 
   os::SpinLock lenders_lock_;
   std::vector<std::shared_ptr<Lender>> lenders_;

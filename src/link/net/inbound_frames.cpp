@@ -68,7 +68,7 @@ bool Inbound::direct_chunk(Track& track) {
 /// Empty if there is no room.
 Buffer Inbound::allocate_body(std::uint64_t number, std::size_t size) {
   try {
-    Buffer body = host_.landing->allocate(size, Pool::Effort::reuse);
+    Buffer body = host_.ledger->reuse(*host_.landing, size);
     if (!body.empty()) return body;
     host_.ledger->collect(false);
     body = host_.landing->allocate(size, Pool::Effort::grow);
