@@ -13,6 +13,16 @@ inline void relax() noexcept {
 #endif
 }
 
+/// A sequentially consistent fence. GCC makes its own on the top of the stack, and the function's
+/// return then has to wait for it. This one leaves the word that it touches as it was, too.
+inline void full_fence() noexcept {
+#if defined(__x86_64__)
+  asm volatile("lock orl $0, -64(%%rsp)" : : : "memory", "cc");
+#else
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+#endif
+}
+
 /// Lets another thread have this core, if one wants it.
 void yield() noexcept;
 

@@ -25,13 +25,13 @@ class WakeFlag {
  public:
   void raise() noexcept {
     raised_.store(1, std::memory_order_seq_cst);
-    std::atomic_thread_fence(std::memory_order_seq_cst);
+    os::full_fence();
   }
   /// Only a hint, unless the caller has fenced.
   bool raised() const noexcept { return raised_.load(std::memory_order_acquire) != 0; }
   /// Call after publishing work.
   bool wanted() const noexcept {
-    std::atomic_thread_fence(std::memory_order_seq_cst);
+    os::full_fence();
     return raised();
   }
   void answer(const os::Bell& bell) noexcept {
