@@ -71,10 +71,22 @@ void move_tile(const std::byte* from, std::byte* to, const Plane& tile,
 /// up those behind it. So they are fetched this many rows ahead.
 constexpr std::size_t rows_ahead = 8;
 
-void fetch_ragged_ends(const std::byte* row, std::size_t size) noexcept {
+// GCC takes a function that only prefetches for one with no effect, and drops its calls.
+[[gnu::always_inline]] inline void fetch_ragged_ends(const std::byte* row,
+                                                     std::size_t size) noexcept {
   const auto start = reinterpret_cast<std::uintptr_t>(row);
   if (start % cache_line != 0) __builtin_prefetch(row);
   if ((start + size) % cache_line != 0) __builtin_prefetch(row + size - 1);
+}
+
+[[gnu::always_inline]] inline void fetch_destination(const std::byte* to,
+                                                     const Plane& tile) noexcept {
+  constexpr int second_level = 2;
+  for (std::size_t column = 0; column < tile.columns.count; ++column) {
+    for (std::size_t at = 0; at < tile.rows.count * tile.unit; at += cache_line) {
+      __builtin_prefetch(to + column * tile.columns.to + at, 0, second_level);
+    }
+  }
 }
 
 /// The next tile's length. A sliver at the end joins the tile before it.
@@ -102,6 +114,7 @@ void move_in_tiles(const std::byte* from, std::byte* to, const Plane& plane,
       const std::byte* source = from + row * plane.rows.from + column * plane.columns.from;
       std::byte* target = to + row * plane.rows.to + column * plane.columns.to;
       if (!staged) {
+        if (tiling.fetches && plane.rows.to == unit) fetch_destination(target, tile);
         move_tile(source, target, tile, kernel);
         continue;
       }
@@ -176,6 +189,15 @@ std::size_t simplify(std::span<Loop> loops, std::size_t& unit, bool has_source) 
   return kept;
 }
 
+/// Tiles for Intel's processors were measured on a Xeon, and the others on an EPYC.
+bool is_intel() noexcept {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
 }  // namespace
 
 // Source and destination both pass through the cache, and other ranks want their part of it. The
@@ -187,7 +209,11 @@ bool Tiling::streams(std::size_t bytes) noexcept {
 
 // Beyond a core's own cache, the source must be read in runs long enough to be fetched ahead.
 Tiling Tiling::choose(std::size_t pitch, std::size_t bytes, std::byte* scratch) noexcept {
-  if (scratch != nullptr) return {staged_run, 2048, false, scratch};
+  if (scratch != nullptr) return {staged_run, 2048, is_intel(), scratch};
+  // There the shared cache is so far away that scattered stores mostly wait for their lines.
+  if (bytes > most_in_core && !streams(bytes) && is_intel()) {
+    return {.to_run = 512, .from_run = 512, .wide = true, .fetches = true};
+  }
   // Rows that are a large power of two apart evict each other before a line's second half comes.
   if (pitch % cache_line == 0) return {256, streams(bytes) ? 4096U : 512U, true};
   return bytes > most_in_core ? Tiling{512, 4096} : Tiling{1024, 256};

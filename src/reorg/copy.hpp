@@ -25,6 +25,7 @@ struct Tiling {
   bool wide = false;           ///< Whether it writes whole cache lines at once.
   /// With this, tiles are turned in it, and everything is stored past the caches.
   std::byte* scratch = nullptr;
+  bool fetches = false;  ///< Whether a tile's destination is fetched, row by row, before the turn.
 
   /// Whether a destination of this size is better not kept in the caches.
   static bool streams(std::size_t bytes) noexcept;
