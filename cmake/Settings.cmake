@@ -50,8 +50,9 @@ endif()
 
 find_program(TAILRACE_CCACHE ccache)
 if(TAILRACE_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # Without this sloppiness, ccache passes over whatever uses a precompiled header.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros)
+  # Without this sloppiness, ccache passes over whatever uses a precompiled header. Going by the
+  # compiler's list of headers saves it a run of the preprocessor at each miss.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_DEPEND=1)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
     # With a base directory, another checkout of the same sources hits the same cache.
     list(APPEND CMAKE_CXX_COMPILER_LAUNCHER

@@ -11,7 +11,8 @@ if(TAILRACE_BRIEF)
   set_target_properties(tailrace_cli PROPERTIES EXCLUDE_FROM_ALL ON)
   set(left_out_tests
     Both/Pools.NeverFragment* Every/Waiting.*/ucx Every/Building.*/ucx Every/Patterns.*/ucx
-    RemoteCalls.WaitForStart* Nesting.GoesAsDeep*)
+    RemoteCalls.WaitForStart* Nesting.GoesAsDeep*
+    ZeroMQ.a_peer_that_is_refused_while_the_channel_is_opening_is_named)
   if(CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
     # Formats, parsers and codecs, which one thread runs.
     list(APPEND left_out_folders formats stock typed message)
