@@ -210,7 +210,7 @@ bool Tiling::streams(std::size_t bytes) noexcept {
 // Beyond a core's own cache, the source must be read in runs long enough to be fetched ahead.
 Tiling Tiling::choose(std::size_t pitch, std::size_t bytes, std::byte* scratch) noexcept {
   if (scratch != nullptr) return {staged_run, 2048, is_intel(), scratch};
-  // There the shared cache is so far away that scattered stores mostly wait for their lines.
+  // A Xeon's shared cache is so far away that scattered stores mostly wait for their lines.
   if (bytes > most_in_core && !streams(bytes) && is_intel()) {
     return {.to_run = 512, .from_run = 512, .wide = true, .fetches = true};
   }

@@ -6,6 +6,8 @@
 
 #include <algorithm>
 
+#include "os/spin_lock.hpp"
+
 namespace tailrace::detail::net {
 namespace {
 
@@ -156,7 +158,7 @@ void Session::wait_for_lock() {
 // tasks. So it leaves the round to whoever has the lock, and comes back in case they missed that.
 void Session::run() {
   round_due_ = true;
-  std::atomic_thread_fence(std::memory_order_seq_cst);
+  os::full_fence();
   try_round();
   if (round_due_) task_->schedule(attended_ ? rarest_look : first_look);
 }
